@@ -1,0 +1,27 @@
+"""The hot loops: C under a thin binding, whole arrays in and out, without the GIL."""
+
+from croupier._kernels._draws import (
+    AliasTable,
+    MixTree,
+    deal_hands,
+    draw_cards,
+    exponentials,
+    hashes,
+    permute,
+)
+from croupier._kernels._rows import cut, gather, group, pack, sum_rows
+
+__all__ = [
+    "AliasTable",
+    "MixTree",
+    "cut",
+    "deal_hands",
+    "draw_cards",
+    "exponentials",
+    "gather",
+    "group",
+    "hashes",
+    "pack",
+    "permute",
+    "sum_rows",
+]

@@ -1,0 +1,31 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Ints: TypeAlias = NDArray[np.int64]
+_Positions: TypeAlias = NDArray[np.int32]
+
+def group(codes: _Positions, kinds: int) -> tuple[_Positions, _Ints]:
+    """The positions, stably sorted by their code, and how often each code occurs."""
+
+def cut(counts: _Ints, limits: _Ints) -> _Ints:
+    """The offsets that cut classes, laid end to end, into batches within their members' limits."""
+
+def gather(
+    values: _Ints, offsets: _Ints, rows: _Ints, members: _Positions | None = None
+) -> tuple[_Ints, _Ints]:
+    """The chosen rows of `values`, or of `values[members]`, and their new offsets."""
+
+def sum_rows(values: NDArray[np.float64], offsets: _Ints) -> NDArray[np.float64]:
+    """Each row's sum, rounded alike on every platform."""
+
+def pack(
+    positions: _Positions,
+    lengths: _Ints,
+    counts: _Ints,
+    windows: _Ints,
+    capacity: int,
+    max_size: int,
+) -> tuple[_Positions, _Positions]:
+    """The members and sizes of the packs, given classes sorted by window and falling length."""

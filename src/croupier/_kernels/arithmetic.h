@@ -1,0 +1,61 @@
+/* Integer arithmetic that all kernels share. Every saved order rests on these exact bits. */
+#ifndef CROUPIER_ARITHMETIC_H
+#define CROUPIER_ARITHMETIC_H
+
+#include <stdint.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
+/* CROUPIER_PORTABLE builds what other compilers and processors get, to compare the two. */
+#if defined(__SIZEOF_INT128__) && !defined(CROUPIER_PORTABLE)
+#define HAS_INT128
+#endif
+
+/* Compiles a function once per instruction set; the loader picks one for the processor. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(CROUPIER_PORTABLE)
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
+/* Output number `counter` of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `key`. */
+static inline uint64_t hash64(uint64_t key, uint64_t counter) {
+    uint64_t x = key + (counter + 1) * 0x9e3779b97f4a7c15u;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebu;
+    return x ^ x >> 31;
+}
+
+/* floor(fraction * bound / 2^64): for a hash, a number below `bound`. */
+static inline uint64_t scale(uint64_t fraction, uint64_t bound) {
+#ifdef HAS_INT128
+    return (uint64_t)((unsigned __int128)fraction * bound >> 64);
+#else
+    uint64_t a = fraction >> 32, b = (uint32_t)fraction, c = bound >> 32, d = (uint32_t)bound;
+    uint64_t middle = a * d + (b * d >> 32);
+    return a * c + (middle >> 32) + ((b * c + (uint32_t)middle) >> 32);
+#endif
+}
+
+/* floor(2^64 * part / whole), for part < whole < 2^63. */
+static inline uint64_t fraction_of(uint64_t part, uint64_t whole) {
+#ifdef HAS_INT128
+    return (uint64_t)(((unsigned __int128)part << 64) / whole);
+#else
+    uint64_t fraction = 0;
+    for (int bit = 0; bit < 64; bit++) {
+        part *= 2;
+        fraction = fraction * 2 + (part >= whole);
+        if (part >= whole) part -= whole;
+    }
+    return fraction;
+#endif
+}
+
+static inline int bit_length(uint64_t x) {
+    int bits = 0;
+    for (; x; x >>= 1) bits++;
+    return bits;
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* Kernels that sort an epoch's positions into rows. They trust _rows.pyx to check their input. */
+#ifndef CROUPIER_ROWS_H
+#define CROUPIER_ROWS_H
+
+#include <stdint.h>
+
+/* A stable counting sort. `counts` starts as zeros, and `next` is as long. */
+void cr_group(const int32_t *codes, int64_t size, int64_t *counts, int64_t *next, int64_t kinds,
+              int32_t *positions);
+
+/* Cuts classes laid end to end into batches no larger than any member's limit. Returns their
+ * number, and writes where each ends unless `ends` is NULL. */
+int64_t cr_cut(const int64_t *counts, const int64_t *limits, int64_t kinds, int64_t *ends);
+
+/* Copies the chosen rows of values[members], or of values where `members` is NULL. */
+void cr_gather(const int64_t *values, const int32_t *members, const int64_t *offsets,
+               const int64_t *rows, int64_t count, int64_t *out);
+
+/* Sums each row's values, strictly from left to right. */
+void cr_sum_rows(const double *values, const int64_t *offsets, int64_t count, double *out);
+
+/* Packs `positions`, which come in classes of falling length. Writes the packs' members and
+ * sizes, and returns their number, or -1 when out of memory. */
+int64_t cr_pack(const int32_t *positions, const int64_t *lengths, const int64_t *counts,
+                int64_t kinds, int64_t capacity, int64_t max_size, int32_t *members,
+                int32_t *sizes);
+
+#endif
