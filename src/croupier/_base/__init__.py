@@ -1,0 +1,1 @@
+"""What all plans share: argument checks, seed hashing, fingerprints and errors."""

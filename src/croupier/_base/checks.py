@@ -1,0 +1,116 @@
+"""Checks on single arguments. Each returns the value in the one form that plans keep."""
+
+import math
+import numbers
+import operator
+import reprlib
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+MAX_SIZE = 2**62
+MAX_HELD = 2**31 - 1  # the most samples of an epoch that is kept in memory
+
+
+def show(value: object) -> str:
+    """A value, short enough for a message."""
+    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def integer(name: str, value: Any) -> int:
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    remedy = "; round it with int()" if isinstance(value, float | np.floating) else ""
+    raise TypeError(f"{name} must be an int, got {show(value)} ({type(value).__name__}){remedy}")
+
+
+def count(name: str, value: object, *, least: int = 0, most: int = MAX_SIZE) -> int:
+    whole = integer(name, value)
+    if whole < least:
+        raise ValueError(f"{name} must be at least {least}, got {whole}")
+    if whole > most:
+        raise ValueError(f"{name} must be at most {_limit(most)}, got {whole}")
+    return whole
+
+
+def optional_count(name: str, value: object, *, least: int = 0, most: int = MAX_SIZE) -> int | None:
+    return None if value is None else count(name, value, least=least, most=most)
+
+
+def number(name: str, value: Any, *, least: float = 0, most: float = MAX_SIZE) -> float:
+    """A finite number; an int if it is whole, so that 200 and 200.0 make the same plan."""
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {show(value)} ({type(value).__name__})")
+    real: Any = value
+    if not least <= real <= most:
+        raise ValueError(f"{name} must be from {least} to {_limit(most)}, got {show(value)}")
+    return int(real) if real == math.floor(real) else float(real)
+
+
+def positive(name: str, value: object, *, most: float = MAX_SIZE) -> float:
+    checked = number(name, value, most=most)
+    if not checked:
+        raise ValueError(f"{name} must be above 0, got {checked}")
+    return checked
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {show(value)}")
+    return bool(value)
+
+
+def choice(name: str, value: T, allowed: Sequence[str]) -> T:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, allowed))}; got {show(value)}"
+        )
+    return value
+
+
+def instance(name: str, value: Any, kind: type, remedy: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"{name} must be a croupier {kind.__name__}, got {type(value).__name__}; {remedy}"
+        )
+
+
+def listed(name: str, values: Iterable[T]) -> list[T]:
+    if not isinstance(values, str | set | frozenset | dict):
+        try:
+            iterator = iter(values)
+        except TypeError:
+            pass
+        else:
+            return list(iterator)
+    raise TypeError(f"{name} must be a list, got {show(values)} ({type(values).__name__})")
+
+
+def maker(make: object, name: object) -> None:
+    """The arguments of a plan made by a user's function."""
+    if not callable(make):
+        raise TypeError(f"make must be a function of the epoch, got {show(make)}")
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string that stands for make, got {show(name)}")
+    if not name:
+        raise ValueError("name is empty; give one that changes whenever make does, like 'hard-v1'")
+
+
+def holdable(name: str, samples: int) -> None:
+    if samples > MAX_HELD:
+        raise ValueError(
+            f"{name} has {samples:,} items in an epoch, but at most 2**31 - 1 can be planned at "
+            "once; make the epochs shorter, as order.cycle(10_000_000) does without losing any"
+        )
+
+
+def _limit(value: float) -> str:
+    return "2**62" if value == MAX_SIZE else str(value)

@@ -1,0 +1,93 @@
+"""Which source each draw of a mixture goes to. Orders, classes and batches are all mixed by it."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from croupier import _kernels
+from croupier._base import arrays, checks, exact, seeds
+from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.checks import MAX_SIZE
+from croupier._base.grouping import runs
+
+
+class Mixer:
+    """Epochs of `size` draws. `phases` maps an epoch, 0 among them, to the weights from then on."""
+
+    def __init__(self, phases: Mapping[int, Numbers], size: int, seed: seeds.Seed) -> None:
+        self._size = size
+        self._epochs = sorted(phases) if size else []
+        self._trees = [_kernels.MixTree(_whole(phases[epoch])) for epoch in self._epochs]
+        self._keys = [seeds.key(seed, "mix", epoch) for epoch in self._epochs]
+        self._drawn_before = [np.zeros(len(phases[0]), np.int64)]
+        for phase, (first, stop) in enumerate(pairwise(self._epochs)):
+            self._require_in_range(stop)
+            drawn = self._trees[phase].count(self._keys[phase], (stop - first) * size)
+            self._drawn_before.append(self._drawn_before[phase] + drawn)
+
+    def route(self, positions: Ints, epoch: int) -> tuple[Ints, Ints, Ints]:
+        """Grouped by source: each position's slot, its source, and that source's draw number."""
+        if not len(positions):
+            return positions, positions, positions
+        phase, start = self._locate(epoch)
+        slots, sources, draws = self._trees[phase].route(self._keys[phase], positions + start)
+        if phase:
+            draws += self._drawn_before[phase][sources]
+        return slots, sources, draws
+
+    def by_source(self, positions: Ints, epoch: int) -> Iterator[tuple[Ints, int, Ints]]:
+        """`route`, one source at a time."""
+        slots, sources, draws = self.route(positions, epoch)
+        return ((slots[run], int(sources[run.start]), draws[run]) for run in runs(sources))
+
+    def draws_in(self, epoch: int) -> Ints:
+        """How many draws each source gets in this epoch."""
+        if not self._size:
+            return self._drawn_before[0]
+        phase, start = self._locate(epoch)
+        tree, key = self._trees[phase], self._keys[phase]
+        return tree.count(key, start + self._size) - tree.count(key, start)
+
+    def _locate(self, epoch: int) -> tuple[int, int]:
+        self._require_in_range(epoch)
+        phase = bisect_right(self._epochs, epoch) - 1
+        return phase, (epoch - self._epochs[phase]) * self._size
+
+    def _require_in_range(self, epoch: int) -> None:
+        if (epoch + 1) * self._size > 2**63:
+            raise ValueError(
+                f"epoch {epoch} of a mix of size {self._size} ends beyond its last draw, "
+                "number 2**63 - 1; use an earlier epoch or a smaller size"
+            )
+
+
+def source_weights(name: str, weights: ArrayLike, sizes: Sequence[int]) -> Numbers:
+    """Checks the weights of sources with these sizes."""
+    checked = arrays.amounts(name, weights)
+    if len(checked) != len(sizes):
+        raise ValueError(
+            f"{name} has {len(checked)} entries for {len(sizes)} sources; give one for each"
+        )
+    if len(sizes) and not checked.any():
+        raise ValueError(f"{name} are all 0; give some source a weight above 0")
+    arrays.refuse(name, checked, (checked > 0) & np.equal(sizes, 0), "0 for an empty source")
+    return checked
+
+
+def default_size(name: str, size: int | None, sizes: Sequence[int], weights: Numbers) -> int:
+    """`size`, or else the total size of the sources that have a weight."""
+    available = sum(each for each, weight in zip(sizes, weights, strict=True) if weight)
+    if size is None:
+        return checks.count(f"{name}, by default the sources' total length,", available)
+    if size and not available:
+        raise ValueError(f"{name} is {size}, but every source is empty, so nothing can be drawn")
+    return size
+
+
+def _whole(weights: Numbers) -> Ints:
+    fits = weights.dtype.kind != "f" and exact.total(weights) < 1.5 * MAX_SIZE
+    whole = weights.astype(np.int64) if fits else exact.shares(weights)
+    reduced: Ints = whole // np.gcd.reduce(whole)
+    return reduced
