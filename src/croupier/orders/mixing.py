@@ -1,0 +1,117 @@
+"""Mixtures of orders."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from croupier._base import arrays, checks, exact, seeds
+from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.call import Call
+from croupier._base.mixer import Mixer, default_size, source_weights
+from croupier._base.plan import Reach, require_entries
+from croupier._base.seeds import Seed
+from croupier.orders.order import Order, check_orders
+
+
+def mix(
+    orders: Iterable[Order],
+    weights: ArrayLike | None = None,
+    *,
+    size: int | None = None,
+    seed: Seed = 0,
+    lengths: ArrayLike | None = None,
+    phases: Mapping[int, ArrayLike] | None = None,
+) -> Order:
+    """Draws from several orders, in exact shares. Shuffle the sources, not the mix.
+
+    Each source runs through its own epochs and carries on across the mix's, so it repeats nothing
+    before it has shown everything. In every prefix, each is within 3 draws of its share.
+
+    >>> web, books = cr.parts([100, 10])
+    >>> int((cr.mix([web, books], [3, 1], size=20).to_numpy() >= 100).sum())
+    5
+
+    Args:
+        orders: The sources.
+        weights: Their shares, in any unit. Without them, an epoch holds every sample once.
+        size: The draws in an epoch; by default the total length of the sources with a weight.
+        seed: Decides where in each stretch a source's draw falls.
+        lengths: Each sample's tokens or seconds, by index. The weights are then shares of those.
+        phases: New weights from the start of an epoch on, as `{epoch: weights}`. It needs `size`.
+    """
+    sources = check_orders(orders)
+    sizes = [len(source) for source in sources]
+    weights = None if weights is None else source_weights("weights", weights, sizes)
+    size, seed = checks.optional_count("size", size), seeds.check_seed(seed)
+    lengths = None if lengths is None else arrays.amounts("lengths", lengths)
+    changes = _check_phases({} if phases is None else phases, sizes, size)
+    call = Call(
+        mix, sources, weights=weights, size=size, seed=seed, lengths=lengths, phases=changes or None
+    )
+    schedule = changes if weights is None else {0: weights, **changes}
+    if lengths is not None:
+        schedule = _by_draws(schedule, sources, lengths)
+    schedule = {0: np.array(sizes, np.int64), **schedule}
+    return Mix(call, sources, schedule, default_size("size", size, sizes, schedule[0]), seed)
+
+
+def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[int, Numbers]:
+    if not isinstance(phases, Mapping):
+        raise TypeError(f"phases must be a dict, {{epoch: weights}}; got {checks.show(phases)}")
+    if phases and size is None:
+        raise ValueError(
+            "phases needs size, so that the epochs keep their length when the weights change; "
+            "to add a phase to a running mix, give size=len(old_mix)"
+        )
+    return {
+        checks.count("an epoch in phases", epoch): source_weights(f"phases[{epoch}]", new, sizes)
+        for epoch, new in phases.items()
+    }
+
+
+def _by_draws(
+    schedule: dict[int, Numbers], sources: list[Order], lengths: Numbers
+) -> dict[int, Numbers]:
+    """Turns shares of length into shares of draws."""
+    means = np.ones(len(sources))
+    for place, source in enumerate(sources):
+        if any(weights[place] for weights in schedule.values()):
+            for piece in source._reach():
+                require_entries("lengths", len(lengths), piece)
+            means[place] = source._mean(lengths)
+            if not 1e-300 < means[place] < np.inf:
+                raise ValueError(
+                    f"orders[{place}] has a mean length of {means[place]}, so it cannot have a "
+                    "share of the lengths; correct lengths, or give it weight 0"
+                )
+    return {
+        epoch: exact.normalised(weights) / means for epoch, weights in schedule.items() if sources
+    }
+
+
+class Mix(Order):
+    def __init__(
+        self, call: Call, sources: list[Order], schedule: dict[int, Numbers], size: int, seed: Seed
+    ) -> None:
+        self._call, self._size, self._sources, self._weights = call, size, sources, schedule[0]
+        self._mixer = Mixer(schedule, size, seed)
+        is_used = np.any([*schedule.values()], axis=0) & bool(size)
+        self._used = [sources[place] for place in np.flatnonzero(is_used)]
+        self._limit = max((source._limit for source in self._used), default=0)
+        is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
+        self._steady = is_one_pass_of_each and all(source._steady for source in sources)
+
+    def _take(self, positions: Ints, epoch: int) -> Ints:
+        result = np.empty_like(positions)
+        for slots, source, draws in self._mixer.by_source(positions, epoch):
+            result[slots] = self._sources[source]._stream(draws)
+        return result
+
+    def _reach(self) -> Reach:
+        for source in self._used:
+            yield from source._reach()
+
+    def _mean(self, by_sample: Numbers) -> float:
+        places = np.flatnonzero(self._weights)
+        means = [self._sources[place]._mean(by_sample) for place in places]
+        return exact.mean(np.array(means), self._weights[places])

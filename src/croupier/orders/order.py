@@ -1,0 +1,207 @@
+"""The contract of every order, and the methods that make one order from another."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from croupier._base import arrays, checks, exact
+from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.call import Call
+from croupier._base.grouping import slots_by_value
+from croupier._base.plan import Plan, Reach
+from croupier._base.seeds import Seed, check_seed
+from croupier._base.table import WHOLE, Table
+
+Walk: TypeAlias = Callable[[], Iterator[Ints]]  # gives the same chunks at each call
+
+
+class Order(Plan):
+    """A lazy sequence of sample indices for each epoch, with the same length in all of them.
+
+    Make one with a function such as `indices` or `mix`, and deal it with a `Sampler`.
+    """
+
+    # A subclass supplies these two, `_take`, and `_reach` unless it is fixed.
+    _size: int
+    _limit: int  # above every index
+
+    _fixed = False  # every epoch is the same
+    _steady = False  # every epoch holds the same samples
+    _read_ahead = exact.CHUNK
+
+    def take(self, positions: ArrayLike, *, epoch: int = 0) -> Ints:
+        """The indices at these positions of an epoch, as an `int64` array.
+
+        >>> cr.indices(5, start=10).take([4, 0])
+        array([14, 10])
+        """
+        return self._take(arrays.positions(positions, self._size), checks.count("epoch", epoch))
+
+    def to_numpy(self, epoch: int = 0) -> Ints:
+        """A whole epoch, as an `int64` array."""
+        epoch = checks.count("epoch", epoch)
+        result = np.empty(self._size, np.int64)
+        for chunk in exact.chunks(self._size):
+            result[chunk] = self._take(_span(chunk), epoch)
+        return result
+
+    def shuffle(
+        self, seed: Seed = 0, *, blocks: int | ArrayLike | None = None, window: int = 8
+    ) -> Order:
+        """A uniform permutation, new in each epoch.
+
+        Args:
+            seed: An int or a tuple of ints, the same on all ranks. This order's fingerprint is
+                hashed in with it, so one seed can serve every part of a plan.
+            blocks: For slow storage: one block size, or the size of each shard. The blocks are
+                shuffled, and then the samples within each run of `window` blocks.
+            window: How many blocks are read at a time.
+        """
+        from croupier.orders.shuffling import shuffled
+
+        window = checks.count("window", window, least=1)
+        return shuffled(self, check_seed(seed), blocks, window)
+
+    def sort_by(self, keys: ArrayLike, *, reverse: bool = False) -> Order:
+        """Sorted by `keys[index]`. Equal keys keep their order. It holds one epoch in memory.
+
+        >>> cr.indices(4).sort_by([9, 1, 9, 5], reverse=True).to_numpy()
+        array([0, 2, 3, 1])
+        """
+        from croupier.orders.held import SortedBy
+
+        return SortedBy(self, keys, checks.flag("reverse", reverse))
+
+    def repeat_each(self, times: int) -> Order:
+        """Each item `times` times in a row.
+
+        >>> cr.indices(3).repeat_each(2).to_numpy()
+        array([0, 0, 1, 1, 2, 2])
+        """
+        from croupier.orders.picking import Formula, Picked
+
+        times = checks.count("times", times, least=1)
+        size = checks.count("the length times `times`", self._size * times)
+        positions = Formula(size, lambda at: at // times)
+        return Picked(Call(Order.repeat_each, self, times), self, positions, evenly=True)
+
+    def interleave(self, runs: int) -> Order:
+        """Cut into `runs` runs that take turns. On that many ranks, each gets one unbroken run.
+
+        >>> cr.indices(7).interleave(3).to_numpy()
+        array([0, 3, 5, 1, 4, 6, 2])
+        """
+        from croupier.orders.picking import Formula, Picked
+
+        runs = checks.count("runs", runs, least=1)
+        length, longer = divmod(self._size, runs)
+
+        def source_position(at: Ints) -> Ints:
+            turn, run = at // runs, at % runs
+            return run * length + np.minimum(run, longer) + turn
+
+        positions = Formula(self._size, source_position)
+        return Picked(Call(Order.interleave, self, runs), self, positions, evenly=True)
+
+    def cycle(self, size: int) -> Order:
+        """Epochs of `size` items, cut from this order's epochs laid end to end.
+
+        >>> cr.indices(3).cycle(4).to_numpy(epoch=1)
+        array([1, 2, 0, 1])
+        """
+        from croupier.orders.epochs import Cycle
+
+        return Cycle(self, checks.count("size", size))
+
+    def at_epoch(self, epoch: int) -> Order:
+        """That epoch's order, in every epoch."""
+        from croupier.orders.epochs import AtEpoch
+
+        return AtEpoch(self, checks.count("epoch", epoch))
+
+    def __getitem__(self, positions: Order | slice) -> Order:
+        """The items at the positions that another order gives, or a lazy slice.
+
+        >>> cr.indices(10)[2:9:3].to_numpy()
+        array([2, 5, 8])
+        """
+        from croupier.orders.picking import picked, sliced
+
+        return sliced(self, positions) if isinstance(positions, slice) else picked(self, positions)
+
+    @abstractmethod
+    def _take(self, positions: Ints, epoch: int) -> Ints:
+        """The indices at these valid positions, which it leaves unchanged."""
+
+    def _stream(self, draws: Ints, first_epoch: int = 0) -> Ints:
+        """`_take` from the epochs laid end to end."""
+        if not len(draws):
+            return draws
+        epoch = int(draws.min()) // self._size
+        if int(draws.max()) < (epoch + 1) * self._size:
+            return self._take(draws - epoch * self._size, first_epoch + epoch)
+        epochs, positions = np.divmod(draws, self._size)
+        if self._fixed:
+            return self._take(positions, 0)
+        result = np.empty_like(draws)
+        for epoch, slots in slots_by_value(epochs):
+            result[slots] = self._take(positions[slots], first_epoch + epoch)
+        return result
+
+    def _walk(self) -> Iterator[Ints]:
+        return (self._take(_span(chunk), 0) for chunk in exact.chunks(self._size))
+
+    def _reach(self) -> Reach:
+        return self._walk()
+
+    def _reach_at(self, positions: Walk) -> Reach:
+        """The samples that can come at these positions."""
+        if self._fixed:
+            yield from (self._take(chunk, 0) for chunk in positions())
+        elif any(len(chunk) for chunk in positions()):
+            yield from self._reach()
+
+    def _mean(self, by_sample: Numbers) -> float:
+        """The mean value of a draw from this order, which is not empty."""
+        return math.fsum(exact.total(by_sample[chunk]) for chunk in self._walk()) / self._size
+
+    def _length(self, epoch: int) -> int:
+        return self._size
+
+    def _table(self, positions: Ints, epoch: int) -> Table:
+        offsets = np.arange(len(positions) + 1, dtype=np.int64)
+        return Table(self._take(positions, epoch), offsets, WHOLE)
+
+    def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
+        if batch_size is None:
+            singles: list[int] = table.samples.tolist()
+            return iter(singles)
+        return (row.tolist() for row in table.samples.reshape(-1, batch_size))
+
+
+def check_order(name: str, value: object) -> None:
+    checks.instance(name, value, Order, "make one with cr.indices(size) or cr.subset(indices)")
+
+
+def check_orders(values: Any) -> list[Order]:
+    orders: list[Order] = checks.listed("orders", values)
+    for place, order in enumerate(orders):
+        check_order(f"orders[{place}]", order)
+    return orders
+
+
+def in_chunks(reach: Reach) -> Iterator[Ints]:
+    for piece in reach:
+        if isinstance(piece, range):
+            yield from (_span(chunk) + piece.start for chunk in exact.chunks(len(piece)))
+        else:
+            yield piece
+
+
+def _span(chunk: slice) -> Ints:
+    return np.arange(chunk.start, chunk.stop, dtype=np.int64)
