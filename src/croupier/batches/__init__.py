@@ -1,0 +1,1 @@
+"""Plans whose items are lists of indices."""

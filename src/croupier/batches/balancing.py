@@ -1,0 +1,65 @@
+"""Reordering batches so that no rank waits for another."""
+
+import numpy as np
+
+from croupier import _kernels
+from croupier._base import arrays, checks
+from croupier._base.arrays import ArrayLike, Numbers
+from croupier._base.call import Call
+from croupier._base.plan import drawn, require_entries
+from croupier._base.table import Table
+from croupier.batches.batches import Batches, Planned, check_batches
+from croupier.batches.sorting import in_sequence
+
+
+def balance(
+    batches: Batches, costs: ArrayLike, *, group: int, window: int | None = None
+) -> Batches:
+    """The same batches, reordered so that those in each run of `group` cost about the same.
+
+    >>> singles = cr.batch_by_group(cr.indices(4), [0, 0, 0, 0], batch_size=1)
+    >>> cr.balance(singles, costs=[1, 9, 1, 9], group=2).tolist()
+    [[1], [3], [0], [2]]
+
+    Args:
+        batches: The plan to reorder. The runs follow its order, so they stay as random as it is.
+        costs: Each sample's cost, by index. A padded batch costs its size times its largest cost,
+            and any other the sum.
+        group: A constant of the run, such as the most batches that one step will ever take. The
+            live world size would change the plan, and so prevent a resume on another.
+        window: Keeps each batch within its aligned window of this many runs.
+    """
+    check_batches("batches", batches)
+    costs = arrays.amounts("costs", costs)
+    drawn(batches, "costs", len(costs))
+    group = checks.count("group", group, least=1)
+    window = checks.optional_count("window", window, least=1)
+    if not isinstance(batches, Planned):
+        checks.holdable("batches", len(batches))
+    call = Call(balance, batches, costs, group=group, window=window)
+    return _Balanced(call, batches, costs, group, window)
+
+
+class _Balanced(Planned):
+    def __init__(
+        self, call: Call, source: Batches, costs: Numbers, group: int, window: int | None
+    ) -> None:
+        super().__init__(call, source)
+        self._source, self._costs, self._group, self._window = source, costs, group, window
+        self._steady, self._splits = source._steady, source._splits
+
+    def _length(self, epoch: int) -> int:
+        return self._source._length(epoch)
+
+    def _plan(self, epoch: int) -> Table:
+        table = self._source._whole(epoch)
+        require_entries("costs", len(self._costs), table.samples)
+        span = min(self._group * (self._window or len(table)), len(table)) or 1
+        # From the costliest, so that the one short run, which must stay last, is the cheapest.
+        rows = np.lexsort((-table.costs(self._costs), np.arange(len(table)) // span))
+        in_runs, rest = np.split(rows, [len(rows) - len(rows) % self._group])
+        if len(in_runs):
+            in_runs = np.sort(in_runs.reshape(-1, self._group)).ravel()
+            offsets = np.arange(0, len(in_runs) + 1, self._group)
+            in_runs = _kernels.gather(in_runs, offsets, in_sequence(in_runs, offsets))[0]
+        return table.take(np.concatenate([in_runs, np.sort(rest)]))

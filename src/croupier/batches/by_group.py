@@ -1,0 +1,56 @@
+"""Batches that each hold one group."""
+
+import numpy as np
+
+from croupier._base import arrays, checks, exact
+from croupier._base.arrays import ArrayLike, Codes, Ints
+from croupier._base.call import Call
+from croupier._base.checks import MAX_HELD
+from croupier._base.plan import drawn
+from croupier.batches.batches import Batches
+from croupier.batches.sorting import Sorted, check_batchable
+from croupier.orders.order import Order
+
+
+def batch_by_group(
+    order: Order, groups: ArrayLike, batch_size: int, *, drop_last: bool = False
+) -> Batches:
+    """Batches that each hold one group, such as an aspect ratio or a language.
+
+    >>> sorted(cr.batch_by_group(cr.indices(5), ["en", "de", "en", "de", "en"], 2).tolist())
+    [[0, 2], [1, 3], [4]]
+
+    Args:
+        order: The samples. Shuffle it for new batch-mates in each epoch.
+        groups: Each sample's group, by index, as numbers or strings.
+        batch_size: The size of all but each group's last batch.
+        drop_last: Leaves out each group's last batch if it is smaller.
+    """
+    check_batchable(order)
+    distinct, codes = arrays.labels("groups", groups)
+    drawn(order, "groups", len(codes))
+    batch_size = checks.count("batch_size", batch_size, least=1)
+    drop_last = checks.flag("drop_last", drop_last)
+    call = Call(batch_by_group, order, codes, batch_size, drop_last=drop_last)
+    return _ByGroup(call, order, codes, len(distinct), min(batch_size, MAX_HELD), drop_last)
+
+
+class _ByGroup(Sorted):
+    _looked_up = "groups"
+
+    def __init__(
+        self, call: Call, order: Order, codes: Codes, groups: int, size: int, drop_last: bool
+    ) -> None:
+        super().__init__(call, order, codes, groups)
+        self._size, self._drop_last = size, drop_last
+
+    def _cut(self, items: Ints) -> tuple[Codes, Ints]:
+        positions, counts = self._by_class(items)
+        full, rest = np.divmod(counts, self._size)
+        sizes = np.full(full.sum() + len(rest), self._size)
+        is_rest = np.zeros(len(sizes), bool)
+        is_rest[np.cumsum(full + 1) - 1] = True
+        sizes[is_rest] = rest
+        if self._drop_last:
+            return positions[np.repeat(~is_rest, sizes)], exact.offsets_of(sizes[~is_rest])
+        return positions, exact.offsets_of(sizes[sizes > 0])

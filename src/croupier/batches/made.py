@@ -1,0 +1,46 @@
+"""Batches from a user's function."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from croupier._base import arrays, checks, exact
+from croupier._base.arrays import ArrayLike
+from croupier._base.call import Call
+from croupier._base.plan import Reach
+from croupier._base.table import PLAIN, Table
+from croupier.batches.batches import Batches, Planned
+
+
+def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Batches:
+    """Batches of your own, with croupier's dealing and resume.
+
+    >>> cr.batches_from(lambda epoch: [[0, 1], [epoch]], name="mine").tolist(epoch=7)
+    [[0, 1], [7]]
+
+    Args:
+        make: Returns an epoch's batches, none of them empty. It must give the same ones on every
+            rank and at every call. The plan pickles if `make` does.
+        name: Stands for `make` in the fingerprint, so change it whenever `make` changes.
+    """
+    checks.maker(make, name)
+    return _Made(make, str(name))
+
+
+class _Made(Planned):
+    def __init__(self, make: Callable[[int], Iterable[ArrayLike]], name: str) -> None:
+        super().__init__(Call(batches_from, make, name=name))
+        self._make = make
+        self._length(0)  # so that a bad function fails at construction
+
+    def _reach(self) -> Reach:
+        yield self._whole(0).samples
+
+    def _plan(self, epoch: int) -> Table:
+        rows = []
+        for place, batch in enumerate(checks.listed(f"make({epoch})", self._make(epoch))):
+            rows.append(arrays.counts(f"make({epoch})[{place}]", batch))
+            if not len(rows[-1]):
+                raise ValueError(f"make({epoch})[{place}] is empty; leave that batch out")
+        samples = np.concatenate([np.empty(0, np.int64), *rows])
+        return Table(samples, exact.offsets_of(np.array([len(row) for row in rows], int)), PLAIN)

@@ -1,0 +1,59 @@
+"""Mixtures of whole batches."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from croupier._base import checks, seeds
+from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.call import Call
+from croupier._base.mixer import Mixer, default_size, source_weights
+from croupier._base.seeds import Seed
+from croupier._base.table import Table
+from croupier.batches.batches import Batches, check_batches
+
+
+def mix_batches(
+    plans: Iterable[Batches],
+    weights: ArrayLike | None = None,
+    *,
+    num_batches: int | None = None,
+    seed: Seed = 0,
+) -> Batches:
+    """`mix` for whole batches: each batch comes from one source, in exact shares.
+
+    Args:
+        plans: The sources. Each runs through its own epochs.
+        weights: Their shares of the batches; by default their lengths in epoch 0.
+        num_batches: The batches in an epoch; by default the total of the sources with a weight.
+        seed: Decides where in each stretch a source's batch falls.
+    """
+    sources = checks.listed("plans", plans)
+    for place, source in enumerate(sources):
+        check_batches(f"plans[{place}]", source)
+    sizes = [len(source) for source in sources]
+    weights = None if weights is None else source_weights("weights", weights, sizes)
+    num_batches, seed = checks.optional_count("num_batches", num_batches), seeds.check_seed(seed)
+    call = Call(mix_batches, sources, weights=weights, num_batches=num_batches, seed=seed)
+    shares = np.array(sizes, np.int64) if weights is None else weights
+    size = default_size("num_batches", num_batches, sizes, shares)
+    return MixedBatches(call, sources, shares, size, seed)
+
+
+class MixedBatches(Batches):
+    _steady = True
+
+    def __init__(
+        self, call: Call, plans: list[Batches], weights: Numbers, size: int, seed: Seed
+    ) -> None:
+        super().__init__(call, *(plans[place] for place in np.flatnonzero(weights)))
+        self._plans, self._size, self._mixer = plans, size, Mixer({0: weights}, size, seed)
+
+    def _length(self, epoch: int) -> int:
+        return self._size
+
+    def _table(self, positions: Ints, epoch: int) -> Table:
+        routed = self._mixer.by_source(positions, epoch)
+        return Table.merge(
+            [(slots, self._plans[source]._stream(draws)) for slots, source, draws in routed]
+        )
