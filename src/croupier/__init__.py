@@ -1,0 +1,48 @@
+"""croupier decides which samples each rank of a training job sees, in which batch and when.
+
+A plan (an `Order` or `Batches`) says what each epoch holds, for the whole job. A `Sampler` deals it
+to one rank, and knows how far the job has come.
+"""
+
+from croupier._base.errors import StateError
+from croupier.batches.balancing import balance
+from croupier.batches.batches import Batches
+from croupier.batches.by_class import class_batches
+from croupier.batches.by_group import batch_by_group
+from croupier.batches.by_length import batch_by_length
+from croupier.batches.made import batches_from
+from croupier.batches.mixing import mix_batches
+from croupier.batches.packing import pack, pieces
+from croupier.orders.classes import balanced, repeat_factors
+from croupier.orders.held import order_from
+from croupier.orders.mixing import mix
+from croupier.orders.order import Order
+from croupier.orders.sources import concat, indices, parts, subset, where
+from croupier.orders.weighting import repeated, weighted
+from croupier.sampler.sampler import Sampler
+
+__all__ = [
+    "Batches",
+    "Order",
+    "Sampler",
+    "StateError",
+    "balance",
+    "balanced",
+    "batch_by_group",
+    "batch_by_length",
+    "batches_from",
+    "class_batches",
+    "concat",
+    "indices",
+    "mix",
+    "mix_batches",
+    "order_from",
+    "pack",
+    "parts",
+    "pieces",
+    "repeat_factors",
+    "repeated",
+    "subset",
+    "weighted",
+    "where",
+]

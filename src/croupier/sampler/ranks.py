@@ -1,0 +1,80 @@
+"""Which rank this process is, and of how many."""
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+from croupier._base import checks
+from croupier._base.checks import MAX_HELD
+
+
+class Seat(NamedTuple):
+    rank: int
+    world_size: int
+
+
+class Ranks:
+    """The arguments, else the process group, else RANK and WORLD_SIZE, else rank 0 of 1.
+
+    It looks only at first use, since launchers often start the group after the sampler is made.
+    """
+
+    def __init__(self, rank: int | None = None, world_size: int | None = None) -> None:
+        self.given = None if rank is None and world_size is None else _given(rank, world_size)
+        self._found: Seat | None = None
+
+    def seat(self) -> Seat:
+        if self.given:
+            return self.given
+        in_group = _from_process_group()
+        self._found = self._found or in_group or _from_environment()
+        if in_group and in_group != self._found:
+            raise RuntimeError(
+                f"this sampler was first used as rank {self._found.rank} of "
+                f"{self._found.world_size}, but the process group now says rank {in_group.rank} of "
+                f"{in_group.world_size}; start the group before using the sampler, "
+                "or pass rank and world_size"
+            )
+        return self._found
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy may wake up in another process, which has to look for itself.
+        return {"given": self.given, "_found": None}
+
+
+def _given(rank: int | None, world_size: int | None) -> Seat:
+    if world_size is None:
+        raise ValueError(f"rank is {rank!r}, but world_size is missing; give both, or neither")
+    world_size = checks.count("world_size", world_size, least=1, most=MAX_HELD)
+    if rank is None and world_size > 1:
+        raise ValueError(f"world_size is {world_size}, but rank is missing; give both, or neither")
+    return Seat(check_rank(0 if rank is None else rank, world_size), world_size)
+
+
+def check_rank(rank: object, world_size: int) -> int:
+    checked = checks.count("rank", rank)
+    if checked >= world_size:
+        raise ValueError(
+            f"rank is {checked}, but must be below world_size, {world_size}; ranks count from 0"
+        )
+    return checked
+
+
+def _from_process_group() -> Seat | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return Seat(distributed.get_rank(), distributed.get_world_size())
+    return None
+
+
+def _from_environment() -> Seat:
+    rank, world_size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+    try:
+        size = 1 if world_size is None else int(world_size)
+        return _given(None if rank is None else int(rank), size)
+    except ValueError:
+        raise ValueError(
+            f"the environment has RANK={rank!r} and WORLD_SIZE={world_size!r}, which name no rank; "
+            "set both, with 0 <= RANK < WORLD_SIZE, or start the process group before using the "
+            "sampler, or pass rank and world_size"
+        ) from None

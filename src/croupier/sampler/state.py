@@ -1,0 +1,57 @@
+"""The saved state: four flat keys, the same on every rank."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from croupier._base import checks
+from croupier._base.errors import StateError
+from croupier._base.plan import Plan
+
+FORMAT = 1
+_KEYS = ("format", "plan", "epoch", "position")
+
+
+def dump(plan: Plan, epoch: int, position: int) -> dict[str, Any]:
+    return {"format": FORMAT, "plan": plan._call.fingerprint, "epoch": epoch, "position": position}
+
+
+def parse(plan: Plan, state: object, strict: bool) -> tuple[int, int]:
+    """The epoch and the position of a state that fits the plan."""
+    if not isinstance(state, Mapping):
+        raise _damaged(f"it is {checks.show(state)}, not a dict")
+    if "format" in state and (found := _count(state, "format", least=1)) > FORMAT:
+        raise StateError(
+            f"the state has format {found}, but this release reads up to {FORMAT}; upgrade croupier"
+        )
+    if set(state) != set(_KEYS):
+        raise _damaged(f"its keys are {checks.show(list(state))}, not {list(_KEYS)}")
+    epoch, position, saved = _count(state, "epoch"), _count(state, "position"), state["plan"]
+    if not isinstance(saved, str) or len(saved) != 32 or saved.strip("0123456789abcdef"):
+        raise _damaged(f"plan is {checks.show(saved)}, not a fingerprint")
+    if strict and saved != plan._call.fingerprint:
+        raise StateError(
+            f"the state belongs to the plan with fingerprint {saved}, but {plan!r} has "
+            f"{plan._call.fingerprint}; build the plan with the same data, seed and options, or "
+            "pass strict=False if the change leaves the current epoch as it was"
+        )
+    try:
+        length = plan._length(epoch) if position else 0
+    except ValueError as error:
+        raise StateError(f"the state's epoch, {epoch}, cannot be planned: {error}") from error
+    if position > length:
+        raise StateError(
+            f"the state's position is {position:,}, but epoch {epoch} of this plan has only "
+            f"{length:,} items; load it into a sampler of the plan that it was saved from"
+        )
+    return epoch, position
+
+
+def _count(state: Mapping[str, Any], key: str, least: int = 0) -> int:
+    try:
+        return checks.count(key, state[key], least=least)
+    except (TypeError, ValueError) as error:
+        raise _damaged(str(error)) from None
+
+
+def _damaged(cause: str) -> StateError:
+    return StateError(f"the state is damaged: {cause}; load what Sampler.state_dict() returned")
