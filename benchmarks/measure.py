@@ -1,0 +1,56 @@
+"""How every benchmark is timed, and the row that it reports."""
+
+import gc
+import operator
+import time
+import tracemalloc
+from typing import NamedTuple
+
+import numpy as np
+
+_COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
+
+
+class Row(NamedTuple):
+    """`value` must stand in the relation `sign` to `target`. No sign: no target."""
+
+    work: str
+    value: float
+    sign: str = ""
+    target: float = 0
+    unit: str = "×"
+
+    @property
+    def holds(self):
+        return not self.sign or _COMPARISONS[self.sign](self.value, self.target)
+
+
+def seconds(*works, rounds=5):
+    """The least CPU time of each work. They take turns, so that a busy spell hits all alike."""
+    best = [float("inf")] * len(works)
+    for _ in range(rounds):
+        for place, work in enumerate(works):
+            gc.collect()
+            start = time.process_time()
+            work()
+            best[place] = min(best[place], time.process_time() - start)
+    return best
+
+
+def peak_bytes(work):
+    """The most that Python and NumPy held at once, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def drain(iterable):
+    for _ in iterable:
+        pass
+
+
+def standard_lengths(count=10**6):
+    return np.clip(np.random.default_rng(0).lognormal(np.log(300), 0.8, count), 1, 4096).astype(int)
