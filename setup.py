@@ -28,6 +28,7 @@ setup(
         [
             extension("_draws", "shuffle", "hands", "weighted", "mix"),
             extension("_rows", "rows", "pack"),
+            extension("_legacy", "legacy"),
         ],
         build_dir="build/cython",
     ),
