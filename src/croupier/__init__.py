@@ -19,11 +19,14 @@ from croupier.orders.mixing import mix
 from croupier.orders.order import Order
 from croupier.orders.sources import concat, indices, parts, subset, where
 from croupier.orders.weighting import repeated, weighted
+from croupier.reporting.figures import Report
+from croupier.reporting.report import report
 from croupier.sampler.sampler import Sampler
 
 __all__ = [
     "Batches",
     "Order",
+    "Report",
     "Sampler",
     "StateError",
     "balance",
@@ -42,6 +45,7 @@ __all__ = [
     "pieces",
     "repeat_factors",
     "repeated",
+    "report",
     "subset",
     "weighted",
     "where",

@@ -1,0 +1,1 @@
+"""Figures and plots of what a sampler will do."""

@@ -1,0 +1,127 @@
+"""What a report holds."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from croupier._base.arrays import Numbers
+from croupier.reporting import tables
+from croupier.reporting.extras import from_extra
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How many samples the batches hold."""
+
+    min: int
+    median: float
+    mean: float
+    max: int
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The first step and rank to reach the highest `value`."""
+
+    step: int
+    rank: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A label or a source, of `size` items, gets `draws` in the epoch: `passes` for each item."""
+
+    name: Any
+    size: int
+    draws: int
+    passes: float
+
+
+class Curves(NamedTuple):
+    """What the plots need. The arrays hold evenly spaced batches or steps, not all."""
+
+    sizes: Numbers
+    longest: Numbers | None
+    steps: Numbers
+    slowest: Numbers
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What all ranks do in one epoch. Make one with `report`.
+
+    Shares are fractions. A figure is `None` where it needs lengths, or has nothing to measure.
+
+    Attributes:
+        epoch: The epoch described.
+        world_size: The number of ranks.
+        samples: The samples dealt, apart from those in `repeated`.
+        distinct: How many different ones they are.
+        batches: The batches or packs dealt.
+        steps: The steps of the job.
+        batch_size: The `min`, `median`, `mean` and `max` of the samples in a batch.
+        padding: The share of the batches' cost that is padding. A padded batch costs its size
+            times its longest length, and any other the sum of its lengths.
+        fill: The share of the budget or capacity that real data takes. If the plan has neither,
+            the costliest batch stands for it.
+        waiting: The share of the ranks' time spent waiting for the slowest, if time goes by cost.
+            Without lengths, each sample costs 1.
+        skipped: The samples that `oversize="skip"` leaves out.
+        dropped: The samples that `remainder="drop"` and `drop_last` leave out.
+        repeated: The repeats that fill up the last step.
+        mates_kept: The mean share of a sample's batch-mates that it has again in the next epoch.
+        costliest: The `step` and `rank` with the highest cost, and that `value`.
+        longest: Likewise for the longest sample.
+        largest: Likewise for the most samples.
+        labels: For each label its `name`, `size`, `draws`, and `passes`, which is draws ÷ size.
+        sources: Likewise for each source of a mix.
+    """
+
+    epoch: int
+    world_size: int
+    samples: int
+    distinct: int
+    batches: int
+    steps: int
+    batch_size: Spread | None
+    padding: float | None
+    fill: float | None
+    waiting: float | None
+    skipped: int
+    dropped: int
+    repeated: int
+    mates_kept: float | None
+    costliest: Peak | None
+    longest: Peak | None
+    largest: Peak | None
+    labels: list[Exposure]
+    sources: list[Exposure]
+    _curves: Curves = dataclasses.field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as plain values, ready for JSON."""
+        return {name: value for name, value in dataclasses.asdict(self).items() if name[0] != "_"}
+
+    def plot(self, path: str | PathLike[str] | None = None) -> Figure:
+        """Draws the report, and returns the matplotlib figure. It needs the extra `plot`.
+
+        Args:
+            path: Where to save it; the suffix chooses the format. Without it, the figure is
+                pyplot's, so that a notebook or `plt.show()` shows it.
+        """
+        with from_extra("plot"):
+            from croupier.reporting.plots import draw
+        return draw({"this plan": self}, path)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(tables.as_text, tables.grids({"": self})))
+
+    def _repr_html_(self) -> str:
+        return "\n".join(map(tables.as_html, tables.grids({"": self})))

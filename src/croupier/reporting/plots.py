@@ -1,0 +1,116 @@
+"""Reports as pictures. Only this module imports matplotlib."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from os import PathLike
+from typing import TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from croupier.reporting.figures import Exposure, Report
+from croupier.reporting.tables import heading, printable
+
+Reports: TypeAlias = Mapping[str, Report]
+
+_COLOURS = ("#1f6fb2", "#e08a2e")
+_MOST_BARS = 24
+
+
+def draw(reports: Reports, path: str | PathLike[str] | None) -> Figure:
+    """One report, or two on the same axes. The first decides which panels there are."""
+    first = next(iter(reports.values()))
+    panels: list[Callable[[Axes, Reports], None]] = (
+        [_sizes] if first.padding is None else [_shapes, _time, _steps]
+    )
+    kinds = {"label": first.labels, "source": first.sources}
+    panels += [partial(_exposures, kind=kind) for kind, exposures in kinds.items() if exposures]
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = _new_figure(is_shown=path is None)
+    figure.set(size_inches=(max(4 * columns, 6), 3.2 * rows + 0.5), layout_engine="constrained")
+    for place, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        axes.spines[["top", "right"]].set_visible(False)
+        panel(axes, reports)
+    figure.suptitle(f"{heading(first)}: {first.samples:,} samples in {first.steps:,} steps")
+    if len(reports) > 1:
+        keys = [Line2D([], [], color=colour, linewidth=6) for colour in _COLOURS]
+        figure.legend(keys, reports, loc="outside lower center", ncols=2, frameon=False)
+    if path is not None:
+        figure.savefig(path)
+    return figure
+
+
+def _new_figure(*, is_shown: bool) -> Figure:
+    if not is_shown:
+        return Figure()  # needs no display, and is not kept alive by pyplot
+    from matplotlib import pyplot
+
+    return pyplot.figure()
+
+
+def _layers(reports: Reports) -> list[tuple[Report, str, float, float]]:
+    """Each report, its colour, and the shift and width of its bars. The first is drawn last."""
+    width = 0.8 / len(reports)
+    return [
+        (report, _COLOURS[place], (place + 0.5) * width - 0.4, width)
+        for place, report in enumerate(reports.values())
+    ][::-1]
+
+
+def _sizes(axes: Axes, reports: Reports) -> None:
+    for report, colour, shift, width in _layers(reports):
+        sizes, counts = np.unique(report._curves.sizes, return_counts=True)
+        axes.bar(sizes + shift, counts / counts.sum(), width, color=colour)
+    axes.set(title="Batch sizes", xlabel="samples", ylabel="share of batches", xlim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _shapes(axes: Axes, reports: Reports) -> None:
+    for report, colour, *_ in _layers(reports):
+        if (longest := report._curves.longest) is not None:
+            axes.scatter(longest, report._curves.sizes, s=10, c=colour, alpha=0.5, linewidths=0)
+    axes.set(title="Each batch", xlabel="longest sample", ylabel="samples")
+    axes.set(xlim=(0, None), ylim=(0, 1.05 * axes.get_ylim()[1]))
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+
+
+def _time(axes: Axes, reports: Reports) -> None:
+    for report, colour, shift, width in _layers(reports):
+        waiting = report.waiting or 0
+        padding = (1 - waiting) * (report.padding or 0)
+        shares = [1 - waiting - padding, padding, waiting]
+        bars = axes.bar(np.arange(3) + shift, shares, width, color=colour)
+        axes.bar_label(bars, fmt="{:.0%}")
+    axes.set_xticks(range(3), ["real data", "padding", "waiting"])
+    axes.set(title="Where the ranks' time goes", ylim=(0, 1.08))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _steps(axes: Axes, reports: Reports) -> None:
+    for report, colour, *_ in _layers(reports):
+        curves = report._curves
+        axes.scatter(curves.steps, curves.slowest, s=6, c=colour, linewidths=0)
+    axes.set(title="The slowest rank", xlabel="step", ylabel="cost, with padding")
+    axes.set(ylim=(0, 1.1 * axes.get_ylim()[1]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+
+
+def _exposures(axes: Axes, reports: Reports, *, kind: str) -> None:
+    axes.set_title(f"Passes over each {kind}")
+    for report, colour, shift, width in _layers(reports):
+        exposures: list[Exposure] = getattr(report, f"{kind}s")
+        passes, places = [each.passes for each in exposures], np.arange(len(exposures))
+        if len(exposures) > _MOST_BARS:
+            axes.scatter([each.size for each in exposures], passes, s=10, c=colour, linewidths=0)
+            axes.set(xscale="log", xlabel=f"size of the {kind}", ylabel="passes")
+        else:
+            names = [printable(each.name, 32) for each in exposures]
+            axes.barh(places + shift, passes, width, color=colour)
+            axes.set_yticks(places, names, fontsize=8, parse_math=False, usetex=False)
+            axes.set(xlabel="passes", ylim=(len(names) - 0.5, -0.5))

@@ -1,0 +1,106 @@
+"""Reports as tables, for the terminal and the notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from croupier.reporting.figures import Exposure, Peak, Report
+
+Grid: TypeAlias = list[list[str]]  # the first row is the header
+
+_MOST_ROWS = 24
+_MOST_LETTERS = 48
+
+
+def grids(reports: Mapping[str, Report]) -> list[Grid]:
+    """The figures of these reports side by side, and the labels and sources of the first."""
+    first = next(iter(reports.values()))
+    figures = [[heading(first), *reports]]
+    for title, attribute, write in _ROWS:
+        values = [getattr(each, attribute) for each in reports.values()]
+        if values[0] is not None:
+            figures.append([title, *("–" if value is None else write(value) for value in values)])
+    exposures = {"Label": first.labels, "Source": first.sources}
+    return [figures, *(_exposures(title, rows) for title, rows in exposures.items() if rows)]
+
+
+def heading(report: Report) -> str:
+    ranks = "1 rank" if report.world_size == 1 else f"{report.world_size:,} ranks"
+    return f"Epoch {report.epoch} on {ranks}"
+
+
+def printable(value: object, most: int | None = _MOST_LETTERS) -> str:
+    """One line that cannot steer a terminal, with its middle left out if it is too long."""
+    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
+    return f"{text[: most // 2]}…{text[1 - most // 2 :]}" if most and len(text) > most else text
+
+
+def as_text(grid: Grid) -> str:
+    first, *others = (max(map(len, column)) for column in zip(*grid, strict=True))
+    return "\n".join(
+        "   ".join([title.ljust(first), *map(str.rjust, cells, others)]).rstrip()
+        for title, *cells in grid
+    )
+
+
+def as_html(grid: Grid) -> str:
+    from html import escape
+
+    def row(cells: list[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row(cells, "td") for cells in grid[1:])
+    # The classes keep a notebook from reading dollar signs as mathematics.
+    return (
+        '<table class="tex2jax_ignore mathjax_ignore">'
+        f"<thead>{row(grid[0], 'th')}</thead><tbody>{body}</tbody></table>"
+    )
+
+
+def _exposures(title: str, exposures: list[Exposure]) -> Grid:
+    total = sum(each.draws for each in exposures) or 1
+
+    def row(each: Exposure) -> list[str]:
+        counts = f"{each.size:,}", f"{each.draws:,}", f"{each.draws / total:.1%}"
+        return [printable(each.name), *counts, _amount(each.passes)]
+
+    header = [title, "Size", "Draws", "Share", "Passes"]
+    if len(exposures) <= _MOST_ROWS:
+        return [header, *map(row, exposures)]
+    ranked = sorted(exposures, key=lambda each: -each.passes)
+    gap = [f"… {len(ranked) - 10:,} more", "", "", "", ""]
+    return [header, *map(row, ranked[:5]), gap, *map(row, ranked[-5:])]
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def _peak(peak: Peak) -> str:
+    return f"{_amount(peak.value)} (step {peak.step}, rank {peak.rank})"
+
+
+_count, _percent = "{:,}".format, "{:.1%}".format
+_ROWS: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("Samples", "samples", _count),
+    ("  distinct", "distinct", _count),
+    ("Batches", "batches", _count),
+    ("Steps", "steps", _count),
+    (
+        "Batch size",
+        "batch_size",
+        lambda size: f"{size.min:,} to {size.max:,}, mean {size.mean:,.1f}",
+    ),
+    ("Padding", "padding", _percent),
+    ("Fill", "fill", _percent),
+    ("Ranks waiting", "waiting", _percent),
+    ("Batch-mates kept", "mates_kept", _percent),
+    ("Skipped", "skipped", _count),
+    ("Dropped", "dropped", _count),
+    ("Repeated", "repeated", _count),
+    ("Costliest batch", "costliest", _peak),
+    ("Longest sample", "longest", _peak),
+    ("Largest batch", "largest", _peak),
+]
