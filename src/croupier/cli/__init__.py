@@ -1,0 +1,55 @@
+"""The command `croupier`, and the manifest readers that its Python lines call.
+
+They need the extra `cli`.
+"""
+
+import sys
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from croupier.reporting.extras import from_extra
+
+__all__ = ["main", "read_labels", "read_lengths"]
+
+
+def main() -> None:
+    """Runs the command with the arguments in `sys.argv`."""
+    try:
+        with from_extra("cli"):
+            from croupier.cli.commands import app
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {error}")
+    app(prog_name="croupier")
+
+
+def read_lengths(
+    path: str | PathLike[str], column: str, *, format: str | None = None
+) -> NDArray[np.float64]:
+    """A manifest's column of lengths, as `--length` reads it.
+
+    Args:
+        path: The manifest.
+        column: The column's name, in any letter case.
+        format: What `--format` takes; by default the file's name settles it.
+
+    Raises:
+        ValueError: The file is unclear, or a length is empty, negative or not a number.
+    """
+    with from_extra("cli"):
+        from croupier.cli.manifest import Manifest
+    return Manifest(path, format, [column]).lengths(column)
+
+
+def read_labels(
+    path: str | PathLike[str], column: str, *, format: str | None = None
+) -> NDArray[Any]:
+    """A manifest's column of labels, as `--balance-by` reads it: ints if all are, or else strings.
+
+    The arguments are those of `read_lengths`.
+    """
+    with from_extra("cli"):
+        from croupier.cli.manifest import Manifest
+    return Manifest(path, format, [column]).labels(column)

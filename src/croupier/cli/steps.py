@@ -1,0 +1,65 @@
+"""Looking up one step of a job."""
+
+import json
+from bisect import bisect_left
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from croupier import Sampler, StateError
+from croupier.sampler.deal import Deal
+
+
+class Step(NamedTuple):
+    epoch: int
+    number: int | None  # none after a resume between two steps, as on another number of ranks
+    ranks: list[list[int]]  # each one's samples
+
+
+def numbered(sampler: Sampler, number: int) -> Step:
+    deal = sampler._deal(sampler.epoch)
+    if number >= deal.steps:
+        advice = "steps count from 0 in each epoch"
+        if deal.steps and sampler.epoch == 0:
+            epoch, step = divmod(number, deal.steps)
+            advice += f", so if all are that long, this is --epoch {epoch} --step {step}"
+        raise ValueError(
+            f"--step is {number}, but epoch {sampler.epoch} has {deal.steps:,} steps; {advice}"
+        )
+    return Step(sampler.epoch, number, _samples(deal, number, sampler.world_size))
+
+
+def after_state(sampler: Sampler, path: Path) -> Step:
+    """The first step of a job that resumes from the state in this file."""
+    try:
+        state = json.loads(path.read_bytes())
+    except ValueError:
+        raise ValueError(
+            f"{path} is not JSON; save the state with json.dump(sampler.state_dict(), file)"
+        ) from None
+    try:
+        sampler.load_state_dict(state)
+    except StateError as error:
+        cause = str(error).partition(";")[0]  # its remedy is one for Python
+        raise ValueError(
+            f"{path}: {cause}; give the JSON of sampler.state_dict(), with the manifest, "
+            "seed and options of the run that saved it"
+        ) from None
+    rest, whole = sampler._current_deal(), sampler._deal(sampler.epoch)
+    if not rest.steps:
+        sampler.set_epoch(sampler.epoch + 1)
+        return numbered(sampler, 0)
+    position = sampler.state_dict()["position"]
+    number = bisect_left(range(whole.steps), position, key=lambda k: whole.position_after(k, 0))
+    is_aligned = number < whole.steps and whole.position_after(number, 0) == position
+    return Step(
+        sampler.epoch, number if is_aligned else None, _samples(rest, 0, sampler.world_size)
+    )
+
+
+def _samples(deal: Deal, step: int, ranks: int) -> list[list[int]]:
+    return [_flat(deal.step(step, r)) if step < deal.steps_of(r) else [] for r in range(ranks)]
+
+
+def _flat(items: list[Any]) -> list[int]:
+    """The samples of a batch, or of a list of packs."""
+    return [sample for item in items for sample in (item if isinstance(item, list) else [item])]

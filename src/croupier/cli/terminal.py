@@ -1,0 +1,93 @@
+"""All that the command writes. Nothing here reads text as markup."""
+
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from croupier.reporting.tables import Grid, printable
+
+_UNLIMITED = 100_000  # the width of a file or a pipe
+_GAP = 3  # between columns
+
+
+def say(text: str = "") -> None:
+    """Plain and unwrapped, so that it can be copied."""
+    typer.echo(text)
+
+
+def say_json(value: Any) -> None:
+    say(json.dumps(value, indent=2))
+
+
+def say_figures(grid: Grid) -> None:
+    _console().print(_table(grid, "right"))
+
+
+def say_rows(grid: Grid) -> None:
+    """A terminal gets the columns that fit it, since none is legible if all are squeezed in."""
+    console, shown, hidden = _console(), [], []
+    room = console.width
+    for column in zip(*grid, strict=True):
+        cells = [printable(cell, max(console.width // 2, 16)) for cell in column]
+        if (width := max(map(cell_len, cells))) <= room:
+            shown.append(cells)
+            room -= width + _GAP
+        else:
+            hidden.append(column[0])
+    console.print(_table([*map(list, zip(*shown, strict=True))], "left"))
+    if hidden:
+        say(f"\nNo room for {', '.join(hidden)}; a pipe or --json gets every column.")
+
+
+@contextmanager
+def progress(stages: int) -> Iterator[Callable[[str], None]]:
+    """Gives a function that announces the next stage. Only a terminal sees it."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=stages, completed=-1)
+        yield lambda stage: bar.update(task, description=stage, advance=1, refresh=True)
+
+
+@contextmanager
+def complaints() -> Iterator[None]:
+    """Turns warnings and the errors of bad input into lines on stderr."""
+    with warnings.catch_warnings(action="default", category=UserWarning):
+        warnings.showwarning = lambda message, *_, **__: _complain("note", message)
+        try:
+            yield
+        except BrokenPipeError:  # Typer ends quietly
+            raise
+        except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+            _complain("error", error)
+            raise typer.Exit(1) from None
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else _UNLIMITED)
+
+
+def _table(grid: Grid, justify: JustifyMethod) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place, title in enumerate(grid[0]):
+        table.add_column(Text(title), justify=justify if place else "left", overflow="fold")
+    for row in grid[1:]:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _complain(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(message, None)}", file=sys.stderr)

@@ -1,0 +1,257 @@
+import csv
+import gzip
+import json
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from croupier.cli import read_labels, read_lengths
+from croupier.cli.manifest import Manifest
+
+LENGTHS = [1.5, 12.25, 3.0]
+CSV = "id,duration,text\na,1.5,x\nb,12.25,y\nc,3,z\n"
+TSV = CSV.replace(",", "\t")
+SEMICOLONS = CSV.replace(",", ";")
+RECORDS = [{"id": name, "duration": length} for name, length in zip("abc", LENGTHS, strict=True)]
+JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
+KEYED = json.dumps({each["id"]: {"duration": str(each["duration"])} for each in RECORDS}, indent=1)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        content = content if isinstance(content, bytes) else content.encode()
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(gzip.compress(content) if ".gz" in name.lower() else content)
+        return tmp_path / name
+
+    return save
+
+
+SAVED = {
+    "clean.csv": CSV,
+    "zipped.CSV.GZ": CSV,
+    "mark.csv": "\ufeffduration,id\n1.5,a\n12.25,b\n3,c\n",
+    "windows.csv": CSV.replace("\n", "\r\n"),
+    "semicolons.csv": SEMICOLONS,
+    "decimal-commas.csv": SEMICOLONS.replace(".", ","),
+    "quoted-commas.csv": 'duration\n"1,5"\n"12,25"\n3\n\n',
+    "case.csv": CSV.replace("duration", " Duration"),
+    "blank-lines.csv": CSV.replace("\nb", "\n\n  \nb") + "\n,,\n",
+    "hash.csv": CSV.replace("\nb", "\n#b"),
+    "two-line-cell.csv": CSV.replace("y", '"y,\n""y"""'),
+    "pandas.csv": ",duration\n0,1.5\n1,12.25\n2,3\n",
+    "clean.tsv": TSV,
+    "open-quote.tsv": TSV.replace("\tx", '\t"x').replace("y", 'y"'),
+    "quoted.tsv": TSV.replace("duration", '"duration"').replace("1.5", '"1.5"'),
+    "windows.tsv": "\ufeff" + TSV.replace("\n", "\r\n").replace(".", ","),
+    "clean.jsonl": JSONL,
+    "zipped.jsonl.gz": JSONL,
+    "windows.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "nemo.json": JSONL,
+    "array.json": json.dumps(RECORDS, indent=2),
+    "speechbrain.json": KEYED,
+    "speechbrain.json.gz": KEYED,
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_files_as_people_save_them(name, save):
+    with warnings.catch_warnings(action="error"):
+        assert read_lengths(save(name, SAVED[name]), "duration").tolist() == LENGTHS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "note"),
+    [
+        ("a.csv", "Training set\n" + CSV, "rows above it, ignored: 1"),
+        ("a.csv", "Training set\n\n" + SEMICOLONS, "rows above it, ignored: 2"),
+        ("a.csv", "Training set,,\n,,\n" + CSV, "rows above it, ignored: 2"),
+        ("a.csv", "sep=;\n" + SEMICOLONS, "rows above it, ignored: 1"),
+        ("a.tsv", "Training set\n" + TSV, "rows above it, ignored: 1"),
+        ("a.csv", CSV.replace("\nb", "\n,,\nb"), "not counted as samples: 1"),
+    ],
+)
+def test_rows_that_are_no_samples_are_noted(name, content, note, save):
+    with pytest.warns(UserWarning, match=note):
+        assert read_lengths(save(name, content), "duration").tolist() == LENGTHS
+    with pytest.warns(UserWarning, match=note):
+        assert Manifest(save(name, content), None).size == 3
+
+
+def test_a_total_is_noted(save):
+    with pytest.warns(UserWarning, match="sum of the others"):
+        read_lengths(save("a.csv", CSV + "Total,16.75,\n"), "duration")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", CSV.replace("duration", "secs"), "the columns are 'id', 'secs', 'text'"),
+        ("a.csv", CSV.replace("text", "duration"), "several columns"),
+        ("a.csv", CSV.replace("12.25", ""), "empty in row 1"),
+        ("a.csv", CSV.replace("12.25", "n/a"), "'n/a' in row 1"),
+        ("a.csv", CSV.replace("12.25", "-1"), "'-1' in row 1"),
+        ("a.csv", CSV.replace("12.25", "inf"), "'inf' in row 1"),
+        ("a.csv", "duration\n1\n\n2\n", "empty in row 1"),
+        ("a.csv", CSV.replace("12.25", "12,25"), "line 3.*more cells"),
+        ("a.csv", CSV.replace(",y", ""), "line 3.*fewer cells"),
+        ("a.csv", CSV.replace("y", '"y'), "quote"),
+        ("a.csv", "id;duration\na;987\nb;1,200\n", "'1,200' in row 1.*thousands"),
+        ("a.csv", "id;duration\na;987\nb;1.200\n", "'1.200' in row 1.*thousands"),
+        ("a.csv", "id;duration\na;1,5\nb;1.200\n", "'1,5' in row 0.*thousands"),
+        ("a.csv", "a,1.5\nb,2\n", "looks like a sample"),
+        ("a.csv", "Exported,today,\n" + CSV, "if this is a title"),
+        ("a.csv", CSV.replace("y", "é").encode("cp1252"), "line 3.*UTF-8"),
+        ("a.csv", CSV.encode("utf-16"), "UTF-8"),
+        ("a.csv", "", "empty"),
+        ("a.csv", "id,duration\n", "no samples"),
+        ("a.tsv", CSV, "--format csv"),
+        ("a.tsv", "/root\na.wav\t16000\nb.wav\t8000\n", "fairseq"),
+        ("a.tsv", TSV.replace("y", '"y\ny"'), "line 4.*fewer cells"),
+        ("a.txt", "a 1\nb 2\n", "pass --format"),
+        ("a.jsonl", JSONL + '{"id": "d"}\n', "empty in row 3"),
+        ("a.jsonl", JSONL.replace("12.25", "true"), "'true' in row 1"),
+        ("a.jsonl", JSONL[:-5], "Malformed JSON near line"),
+        ("a.json", json.dumps({"data": RECORDS}), "save a list"),
+        ("a.json", KEYED.replace('"b"', '"a"'), "'a' comes twice"),
+        ("a.parquet", CSV, "check --format"),
+        ("a.npy", CSV, "np.save"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*rows above it")
+def test_an_unclear_file_is_refused_with_the_cause(name, content, cause, save):
+    with pytest.raises(ValueError, match=cause):
+        read_lengths(save(name, content), "duration")
+
+
+def test_a_cut_off_gzip_is_refused(save):
+    path = save("a.csv.gz", "duration\n" + "".join(f"{i}\n" for i in range(10**4)))
+    path.write_bytes(path.read_bytes()[:-999])
+    with pytest.raises(ValueError, match="GZIP"):
+        read_lengths(path, "duration")
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "content"),
+    [
+        ("utt2dur", None, "a 1.5 \nb\t12.25\r\n\nc  3\n"),
+        ("list.txt.gz", "kaldi", "a 1.5\nb 12.25\nc 3"),
+        ("train.tsv", "fairseq", "/my data\na 1.wav\t1.5\nb.wav\t12.25\nc.wav\t3\n"),
+        ("bare.json", None, json.dumps(LENGTHS)),
+    ],
+)
+def test_lists_without_a_header_keep_their_first_row(name, format, content, save):
+    assert read_lengths(save(name, content), "value", format=format).tolist() == LENGTHS
+
+
+def test_kaldi_and_fairseq_are_not_taken_for_each_other(save):
+    with pytest.raises(ValueError, match="row 0 is '/root'"):
+        Manifest(save("a", "/root\na\t1\n"), "kaldi")
+    with pytest.raises(ValueError, match="not a root"):
+        Manifest(save("a", "a\t1\nb\t2\n"), "fairseq")
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">f8", "<f4", "u1", ">i4"])
+def test_npy(dtype, tmp_path):
+    np.save(tmp_path / "a.npy", np.array([3, 1, 2], dtype))
+    assert read_lengths(tmp_path / "a.npy", "value").tolist() == [3, 1, 2]
+
+
+@pytest.mark.parametrize("array", [np.ones((2, 2)), np.array([{}, {}])])
+def test_npy_that_is_no_column_is_refused(array, tmp_path):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(ValueError, match="save"):
+        read_lengths(tmp_path / "a.npy", "value")
+
+
+def test_parquet_keeps_its_values_and_names_a_missing_one(tmp_path):
+    exact = np.array([0.1, 0.7], np.float32)
+    pq.write_table(pa.table({"Secs": exact, "holes": [1, None]}), path := tmp_path / "a.parquet")
+    assert read_lengths(path, "secs").tolist() == exact.tolist()
+    with pytest.raises(ValueError, match="empty in row 1"):
+        read_lengths(path, "holes")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_rows_keep_their_order_in_a_file_that_threads_share(suffix, save):
+    count = 300_000
+    line = {"csv": "{}," + "x" * 60 + "\n", "jsonl": '{{"n": {}, "x": "' + "x" * 99 + '"}}\n'}
+    path = save(f"a.{suffix}", "")
+    if suffix == "parquet":
+        pq.write_table(pa.table({"n": np.arange(count)}), path, row_group_size=10_000)
+    else:
+        path.write_text(
+            "n,x\n" * (suffix == "csv") + "".join(map(line[suffix].format, range(count)))
+        )
+    manifest = Manifest(path, None, ["n"])
+    assert np.array_equal(manifest.lengths("n"), np.arange(count))
+    assert all(int(cells["n"]) == row for row, cells in manifest.rows([7, 299_999]).items())
+
+
+def test_labels_are_ints_only_if_that_loses_nothing(save):
+    path = save("a.csv", "a,b,c,d\n10,07,x,x\n9,7, y,\n")
+    assert [read_labels(path, name).tolist() for name in "abc"] == [
+        [10, 9],
+        ["07", "7"],
+        ["x", "y"],
+    ]
+    with pytest.raises(ValueError, match="empty in row 1"):
+        read_labels(path, "d")
+
+
+@pytest.mark.parametrize("name", ["a[1].csv", "a*.csv", "a?.csv", "it's.csv", "duration=9/a.csv"])
+def test_a_file_name_stays_text(name, save):
+    save("a1.csv", "duration\n99\n")
+    assert read_lengths(save(name, CSV), "duration").tolist() == LENGTHS
+
+
+@pytest.mark.parametrize("column", ["it's", 'a"; --', "a.b", "a/b~", "*", "$", "row", "json"])
+def test_a_column_name_stays_text(column, save, tmp_path):
+    pq.write_table(pa.table({"x": [9], column: [2]}), tmp_path / "a.parquet")
+    quoted = column.replace('"', '""')
+    texts = save("a.jsonl", json.dumps({"x": 9, column: 2})), save("a.csv", f'x,"{quoted}"\n9,2\n')
+    for path in (tmp_path / "a.parquet", *texts):
+        manifest = Manifest(path, None, [column])
+        assert manifest.lengths(column).tolist() == [2]
+        assert int(manifest.rows([0])[0][column]) == 2
+
+
+def _records(lines):
+    return map(json.loads, lines)
+
+
+def _pairs(lines):
+    return (dict(zip(["id", "value"], line.split(), strict=True)) for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "column", "parse"),
+    [
+        ("nemo_an4_train_manifest.json", None, "duration", _records),
+        ("lhotse_cuts.jsonl.gz", None, "duration", _records),
+        ("utt2dur", None, "value", _pairs),
+        ("imagenet_lt_val.txt", "kaldi", "value", _pairs),
+        ("fairseq_librispeech.tsv", "fairseq", "value", lambda lines: _pairs(list(lines)[1:])),
+        ("speechbrain_librispeech.csv", None, "duration", csv.DictReader),
+        ("speechbrain_asr_train.json", None, "duration", lambda file: json.load(file).values()),
+        ("openchat_lengths.json", None, "value", lambda f: [{"value": n} for n in json.load(f)]),
+        (
+            "common_voice_validated.tsv",
+            None,
+            "up_votes",
+            lambda file: csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE),
+        ),
+    ],
+)
+def test_real_manifests(name, format, column, parse, shared):
+    path = shared / "data" / "manifests" / name
+    with (gzip.open if name.endswith(".gz") else open)(path, "rt", encoding="utf-8") as file:
+        expected = list(parse(file))
+    manifest = Manifest(path, format, [column])
+    assert manifest.lengths(column).tolist() == [float(each[column]) for each in expected]
+    for row, cells in manifest.rows(range(len(expected))).items():
+        assert all((cells[key] or "") == (value or "") for key, value in expected[row].items())
