@@ -45,7 +45,7 @@ static inline void swap(int64_t *values, uint32_t a, uint32_t b) {
 }
 
 void cr_std_shuffle(uint32_t *engine, int64_t *values, uint32_t size) {
-    /* Where the square of the size fits a word, one draw serves two items. An odd one goes first. */
+    /* Where size squared fits a word, one draw serves two items. An odd one out goes first. */
     const uint32_t alone = size > UINT16_MAX ? size : MIN(size, 2 - size % 2);
     uint32_t i = 1;
     for (; i < alone; i++) swap(values, i, below(engine, i + 1));

@@ -1,0 +1,1 @@
+"""Drop-in samplers with the names, signatures and orders of other systems, one module for each."""
