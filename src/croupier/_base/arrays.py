@@ -6,6 +6,7 @@ nor a later change to it can affect a plan.
 
 import numbers
 import sys
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,13 @@ Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
 Numbers: TypeAlias = NDArray[Any]  # float64, or the narrowest dtype that holds its whole numbers
 ArrayLike: TypeAlias = Any  # a list, array, memory map, pandas or Arrow column, or CPU tensor
+
+
+CHUNK = 2**15  # enough to hide the cost of a call, and small enough to stay in the cache
+
+
+def chunks(size: int) -> Iterator[slice]:
+    return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 
 
 def amounts(name: str, values: ArrayLike, *, ndim: int = 1) -> Numbers:
@@ -72,15 +80,16 @@ def encode(values: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     """`np.unique` with the inverse, but without a sort where a small table will do."""
     if values.dtype.kind in "iu" and values.size:
         least, most = int(values.min()), int(values.max())
-        least = 0 if 0 <= least < 2**16 else least
         if most - least <= len(values) + 2**17 and most < 2**63:
-            shifted = np.subtract(values, least, dtype=np.int64) if least else values
-            present = np.zeros(most - least + 1, bool)
-            present[shifted] = True
+            present, codes = np.zeros(most - least + 1, bool), np.empty(len(values), np.int32)
+            for chunk in chunks(len(values)):
+                present[values[chunk].astype(np.int64) - least] = True
             places = np.cumsum(present, dtype=np.int32) - np.int32(1)
-            return np.flatnonzero(present) + least, places[shifted]
-    distinct, codes = np.unique(values, return_inverse=True)
-    return distinct, codes.astype(np.int32)
+            for chunk in chunks(len(values)):
+                codes[chunk] = places.take(values[chunk].astype(np.int64) - least)
+            return np.flatnonzero(present) + least, codes
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return distinct, inverse.astype(np.int32)
 
 
 def positions(values: ArrayLike, size: int) -> Ints:
@@ -136,6 +145,7 @@ def _numeric(name: str, array: NDArray[Any]) -> NDArray[Any]:
             )
     plain = np.array(array.tolist())
     if plain.dtype.kind == "O":  # fractions, or ints beyond 64 bits
-        refuse(name, plain, abs(plain) > sys.float_info.max, "finite")
+        with np.errstate(invalid="ignore"):
+            refuse(name, plain, abs(plain) > sys.float_info.max, "finite")
         return plain.astype(np.float64)
     return plain

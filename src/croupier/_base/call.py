@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from croupier._base.exact import chunks
+from croupier._base.arrays import chunks
 
 _LONGEST_SHOWN = 8
 

@@ -4,8 +4,8 @@ import math
 import numbers
 import operator
 import reprlib
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,12 @@ MAX_HELD = 2**31 - 1  # the most samples of an epoch that is kept in memory
 def show(value: object) -> str:
     """A value, short enough for a message."""
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def is_many(value: object) -> TypeGuard[Any]:
+    """Tells a list or an array from a single value, for an argument that may be either."""
+    is_single = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Sized) and not is_single
 
 
 def integer(name: str, value: Any) -> int:

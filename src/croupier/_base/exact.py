@@ -1,19 +1,12 @@
 """Arithmetic that rounds alike on every platform and in every NumPy, so it may decide an order."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from croupier import _kernels
 from croupier._base.arrays import Ints, Numbers
-
-CHUNK = 2**15  # enough to hide the cost of a call, and small enough to stay in the cache
-
-
-def chunks(size: int) -> Iterator[slice]:
-    return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 
 
 def offsets_of(sizes: Numbers) -> Ints:
@@ -45,7 +38,7 @@ def powers(bases: Numbers, exponent: float) -> NDArray[np.float64]:
 
 def normalised(weights: Numbers) -> NDArray[np.float64]:
     """The weights times the power of two that brings the largest near 1."""
-    return np.ldexp(weights.astype(np.float64, copy=False), -math.frexp(weights.max())[1])
+    return np.ldexp(weights.astype(np.float64, copy=False), -math.frexp(weights.max(initial=0))[1])
 
 
 def shares(weights: Numbers) -> Ints:

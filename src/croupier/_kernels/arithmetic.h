@@ -11,11 +11,17 @@
 #define HAS_INT128
 #endif
 
-/* Compiles a function once per instruction set; the loader picks one for the processor. */
+/* VECTORISED compiles a function once for each instruction set, and the loader picks one. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(CROUPIER_PORTABLE)
+#if __GNUC__ >= 12
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#else
 #define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#endif
+#define vector_scale scale_by_halves
 #else
 #define VECTORISED
+#define vector_scale scale
 #endif
 
 /* Output number `counter` of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `key`. */
@@ -26,14 +32,19 @@ static inline uint64_t hash64(uint64_t key, uint64_t counter) {
     return x ^ x >> 31;
 }
 
+/* `scale` from 32-bit products: slower by itself, but a loop of it vectorises. */
+static inline uint64_t scale_by_halves(uint64_t fraction, uint64_t bound) {
+    uint64_t a = fraction >> 32, b = (uint32_t)fraction, c = bound >> 32, d = (uint32_t)bound;
+    uint64_t middle = a * d + (b * d >> 32);
+    return a * c + (middle >> 32) + ((b * c + (uint32_t)middle) >> 32);
+}
+
 /* floor(fraction * bound / 2^64): for a hash, a number below `bound`. */
 static inline uint64_t scale(uint64_t fraction, uint64_t bound) {
 #ifdef HAS_INT128
     return (uint64_t)((unsigned __int128)fraction * bound >> 64);
 #else
-    uint64_t a = fraction >> 32, b = (uint32_t)fraction, c = bound >> 32, d = (uint32_t)bound;
-    uint64_t middle = a * d + (b * d >> 32);
-    return a * c + (middle >> 32) + ((b * c + (uint32_t)middle) >> 32);
+    return scale_by_halves(fraction, bound);
 #endif
 }
 

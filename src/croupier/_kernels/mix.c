@@ -53,43 +53,46 @@ static strata strata_of(uint64_t key, const cr_fork *forks, int64_t node) {
                     UINT64_MAX / width, span / width, span % width};
 }
 
-/* A draw that lies across the start of a stratum belongs to it if it begins within this reach. */
-static inline uint64_t reach(const strata *s, uint64_t hash) {
-    return scale(hash * 0xd1342543de82ef95u, s->width);
+/* One hash serves a stratum's three choices, each from its own leading bits. */
+static inline uint64_t rotated(uint64_t hash, int bits) {
+    return hash << bits | hash >> (64 - bits);
 }
 
-/* Returns the light child's draws before `draw`, and says whether `draw` is its next.
+/* Returns twice the light child's draws before `draw`, plus 1 if `draw` is its next.
  *
  * A draw across two strata goes to either in proportion to its overlap, and is then picked with
  * exactly the child's share; the draws inside split what chance is left. Every draw so has the
  * same chance, whatever the stride. Rounded strata would give a rank of five 50% for a 40% source.
  */
-static inline int64_t light_before(const strata *s, uint64_t draw, int *is_light) {
+static inline int64_t decide(const strata *s, uint64_t draw) {
     const uint64_t width = s->width, span = s->span;
-    uint64_t stratum = scale(s->share, draw), offset = draw * width - stratum * span;
+
+    /* Both divisions multiply by a reciprocal, and may come out one too low. */
+    uint64_t stratum = vector_scale(s->share, draw), offset = draw * width - stratum * span;
     uint64_t carry = offset >= span;
-    stratum += carry;
-    offset -= span & -carry;
-
-    /* From here on `offset` counts from one width before the stratum, so it stays positive. */
-    carry = offset + reach(s, hash64(s->key, stratum + 1)) >= span;
-    stratum += carry;
-    offset += width - (span & -carry);
-
-    uint64_t place = scale(s->per_width, offset), head = offset - place * width;
+    stratum += carry, offset -= span & -carry;
+    uint64_t place = vector_scale(s->per_width, offset), head = offset - place * width;
     carry = head >= width;
-    place += carry;
-    head -= width & -carry;
+    place += carry, head -= width & -carry;
 
-    /* Place 0 lies across the start by `head`, and place inside + 1 across the end by `tail`. */
-    const uint64_t inside = s->whole - (head > s->rest), tail = span - head - inside * width;
-    const uint64_t hash = hash64(s->key, stratum), coin = hash * 0xaf251af3b0f025b5u;
-    const uint64_t first = (reach(s, hash) + head >= width) & (coin < s->share);
-    const uint64_t last = (reach(s, hash64(s->key, stratum + 1)) < tail) & (~coin < s->share);
-    const uint64_t within = 1 + scale(hash, inside);
-    const uint64_t picked = !first * (within + last * (inside + 1 - within));
-    *is_light = place == picked;
-    return stratum + (place > picked);
+    /* `head` and `tail` of the stratum go to draws across its ends, and `inside` lie between. */
+    const uint64_t is_tight = head > s->rest;
+    const uint64_t inside = s->whole - is_tight, tail = s->rest - head + (width & -is_tight);
+    const uint64_t own = hash64(s->key, stratum), next = hash64(s->key, stratum + 1);
+    const uint64_t has_first = vector_scale(rotated(own, 48), width) + head >= width;
+    const uint64_t has_last = vector_scale(rotated(next, 48), width) < tail;
+    const uint64_t picks_first = has_first & (rotated(own, 32) < s->share);
+    const uint64_t picks_last = has_last & (~rotated(own, 32) < s->share);
+    const uint64_t picked = picks_last ? inside : vector_scale(own, inside);
+
+    const uint64_t opens_next = (place == inside) & !has_last & (rotated(next, 32) < s->share);
+    const uint64_t is_light = ((place == picked) & !picks_first) | opens_next;
+    return 2 * (stratum + (picks_first | (place > picked))) + is_light;
+}
+
+VECTORISED static void decide_all(strata s, const int64_t *restrict draws,
+                                  int64_t *restrict verdicts, int64_t count) {
+    for (int64_t i = 0; i < count; i++) verdicts[i] = decide(&s, draws[i]);
 }
 
 void cr_mix_route(uint64_t key, const cr_fork *forks, int64_t node, int64_t *draws,
@@ -98,15 +101,17 @@ void cr_mix_route(uint64_t key, const cr_fork *forks, int64_t node, int64_t *dra
         for (int64_t i = 0; i < count; i++) sources[i] = ~node;
         return;
     }
-    const strata s = strata_of(key, forks, node);
+    int64_t *verdicts = sources; /* free until a leaf fills it */
+    decide_all(strata_of(key, forks, node), draws, verdicts, count);
+
+    /* Writing to both sides spares a branch that no processor could predict. */
     int64_t *light_draws = spare, *light_slots = spare + count, heavy = 0, light = 0;
     for (int64_t i = 0; i < count; i++) {
-        int is_light;
-        const int64_t draw = draws[i], slot = slots[i], before = light_before(&s, draw, &is_light);
-        /* Writing to both sides spares a branch that no processor could predict. */
+        const int64_t before = verdicts[i] >> 1, is_light = verdicts[i] & 1;
+        const int64_t draw = draws[i], slot = slots[i];
         light_draws[light] = before, light_slots[light] = slot;
         draws[heavy] = draw - before, slots[heavy] = slot;
-        light += is_light, heavy += !is_light;
+        light += is_light, heavy += 1 - is_light;
     }
     memcpy(draws + heavy, light_draws, light * sizeof *draws);
     memcpy(slots + heavy, light_slots, light * sizeof *slots);
@@ -121,9 +126,8 @@ void cr_mix_count(uint64_t key, const cr_fork *forks, int64_t node, int64_t draw
         counts[~node] = draws;
         return;
     }
-    int is_light;
     const strata s = strata_of(key, forks, node);
-    const int64_t light = light_before(&s, draws, &is_light);
+    const int64_t light = decide(&s, draws) >> 1;
     cr_mix_count(key, forks, forks[node].light, light, counts);
     cr_mix_count(key, forks, forks[node].heavy, draws - light, counts);
 }

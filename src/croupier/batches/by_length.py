@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from croupier import _kernels
-from croupier._base import arrays, checks, exact
+from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
 from croupier._base.table import PADDED
 from croupier.batches.batches import Batches
 from croupier.batches.sorting import OVERSIZE, Limited, check_batchable
-from croupier.orders.order import Order
+from croupier.orders.order import Order, in_chunks
 
 _MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
 
@@ -42,8 +42,9 @@ def batch_by_length(
             or a batch `"alone"`.
     """
     check_batchable(order)
-    if np.ndim(budget):
-        budgets = [_check_budget(f"budget[{i}]", each) for i, each in enumerate(np.asarray(budget))]
+    if checks.is_many(budget):
+        given = arrays.amounts("budget", budget).tolist()
+        budgets = [_check_budget(f"budget[{place}]", each) for place, each in enumerate(given)]
         lengths = arrays.amounts("lengths", lengths, ndim=2)
         if not budgets or (len(lengths) and lengths.shape[1] != len(budgets)):
             raise ValueError(
@@ -77,7 +78,9 @@ def _classify(lengths: Numbers, tolerance: float) -> tuple[Codes, int]:
     if lengths.dtype.kind != "f":
         distinct, codes = arrays.encode(lengths)
         of_length, classes = _classify(distinct.astype(np.float64), tolerance)
-        return of_length[codes], classes
+        for chunk in arrays.chunks(len(codes)):
+            codes[chunk] = of_length.take(codes[chunk])
+        return codes, classes
     # A float's bits are a logarithm, linear within each octave, that all platforms agree on.
     one, widest = np.array([1, 1 + tolerance], np.float64).view(np.int64)
     cells = np.ascontiguousarray(lengths).view(np.int64) // max(widest - one, 1)
@@ -133,8 +136,9 @@ class _ByLength(Limited):
         limits = np.full(self._classes, float(self._max_size))
         for column, budget in zip(self._columns.T, self._budgets, strict=True):
             longest = np.zeros(self._classes, column.dtype)
-            for chunk in exact.chunks(len(items)):
-                np.maximum.at(longest, self._codes[items[chunk]], column[items[chunk]])
+            # A steady order's reach is this epoch's samples too, and is quicker to read.
+            for samples in in_chunks(self._order._reach() if self._steady else iter([items])):
+                np.maximum.at(longest, self._codes[samples], column[samples])
             # floor_divide is exact, where a rounded quotient could break the budget.
             with np.errstate(all="ignore"):
                 limits = np.fmin(limits, np.floor_divide(budget, longest.astype(np.float64)))

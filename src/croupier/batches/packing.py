@@ -96,7 +96,7 @@ class _Packs(Limited):
         self._capacity, self._max_size = capacity, max_size
         self._window = window if window and window < len(order) else None
         self._steady = order._fixed if self._window else order._steady
-        self._judge((self._class_lengths > capacity)[codes], oversize)
+        self._judge(lengths > np.int64(capacity), oversize)
 
     def _describe(self, sample: int) -> tuple[str, str]:
         length = self._class_lengths[self._codes[sample]]

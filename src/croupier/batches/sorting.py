@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from croupier import _kernels
-from croupier._base import checks, exact
+from croupier._base import arrays, checks
 from croupier._base.arrays import Codes, Ints
 from croupier._base.call import Call
 from croupier._base.errors import warn
@@ -46,7 +46,9 @@ class Sorted(Planned):
     def __init__(self, call: Call, order: Order, codes: Codes, classes: int) -> None:
         super().__init__(call, order)
         self._order, self._steady = order, order._steady
-        self._codes, self._classes = codes, classes
+        # An epoch reads the codes at random, so the fewer bytes they take, the more are in cache.
+        self._codes = codes.astype(np.min_scalar_type(classes))
+        self._classes = classes
 
     @abstractmethod
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
@@ -61,7 +63,10 @@ class Sorted(Planned):
 
     def _by_class(self, items: Ints) -> tuple[Codes, Ints]:
         """The positions, stably sorted by class, and each class's count."""
-        return _kernels.group(self._codes[items], self._classes)
+        codes = np.empty(len(items), np.int32)
+        for chunk in arrays.chunks(len(items)):
+            codes[chunk] = self._codes.take(items[chunk])
+        return _kernels.group(codes, self._classes)
 
 
 class Limited(Sorted):
@@ -74,7 +79,9 @@ class Limited(Sorted):
         self._too_long = np.flatnonzero(
             is_oversize & drawn(self._order, "lengths", len(self._codes))
         )
-        self._unforeseen = is_oversize if is_oversize.sum() > len(self._too_long) else None
+        self._unforeseen = (
+            is_oversize if np.count_nonzero(is_oversize) > len(self._too_long) else None
+        )
         self._complain(self._too_long)
 
     @abstractmethod
@@ -93,7 +100,7 @@ class Limited(Sorted):
     def _by_class(self, items: Ints) -> tuple[Codes, Ints]:
         # Only a user's function can bring up a sample that construction did not see.
         if self._unforeseen is not None:
-            for chunk in exact.chunks(len(items)):
+            for chunk in arrays.chunks(len(items)):
                 found = items[chunk][self._unforeseen[items[chunk]]]
                 if len(found) and len(new := np.setdiff1d(found, self._too_long)):
                     self._complain(new)

@@ -48,10 +48,12 @@ def mix(
     call = Call(
         mix, sources, weights=weights, size=size, seed=seed, lengths=lengths, phases=changes or None
     )
-    schedule = changes if weights is None else {0: weights, **changes}
+    natural = {0: np.array(sizes, np.int64)}
+    given = changes if weights is None else {0: weights, **changes}
     if lengths is not None:
-        schedule = _by_draws(schedule, sources, lengths)
-    schedule = {0: np.array(sizes, np.int64), **schedule}
+        means = _mean_lengths(sources, np.any([*(natural | given).values()], axis=0), lengths)
+        given = {epoch: exact.normalised(shares) / means for epoch, shares in given.items()}
+    schedule = natural | given
     return Mix(call, sources, schedule, default_size("size", size, sizes, schedule[0]), seed)
 
 
@@ -69,24 +71,18 @@ def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[in
     }
 
 
-def _by_draws(
-    schedule: dict[int, Numbers], sources: list[Order], lengths: Numbers
-) -> dict[int, Numbers]:
-    """Turns shares of length into shares of draws."""
+def _mean_lengths(sources: list[Order], is_used: Numbers, lengths: Numbers) -> Numbers:
     means = np.ones(len(sources))
-    for place, source in enumerate(sources):
-        if any(weights[place] for weights in schedule.values()):
-            for piece in source._reach():
-                require_entries("lengths", len(lengths), piece)
-            means[place] = source._mean(lengths)
-            if not 1e-300 < means[place] < np.inf:
-                raise ValueError(
-                    f"orders[{place}] has a mean length of {means[place]}, so it cannot have a "
-                    "share of the lengths; correct lengths, or give it weight 0"
-                )
-    return {
-        epoch: exact.normalised(weights) / means for epoch, weights in schedule.items() if sources
-    }
+    for place in np.flatnonzero(is_used):
+        for piece in sources[place]._reach():
+            require_entries("lengths", len(lengths), piece)
+        means[place] = sources[place]._mean(lengths)
+        if not 1e-300 < means[place] < np.inf:
+            raise ValueError(
+                f"orders[{place}] has a mean length of {means[place]}, so it cannot have a share "
+                "of the lengths; correct lengths, or give it weight 0"
+            )
+    return means
 
 
 class Mix(Order):

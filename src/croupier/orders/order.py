@@ -32,7 +32,7 @@ class Order(Plan):
 
     _fixed = False  # every epoch is the same
     _steady = False  # every epoch holds the same samples
-    _read_ahead = exact.CHUNK
+    _read_ahead = arrays.CHUNK
 
     def take(self, positions: ArrayLike, *, epoch: int = 0) -> Ints:
         """The indices at these positions of an epoch, as an `int64` array.
@@ -46,7 +46,7 @@ class Order(Plan):
         """A whole epoch, as an `int64` array."""
         epoch = checks.count("epoch", epoch)
         result = np.empty(self._size, np.int64)
-        for chunk in exact.chunks(self._size):
+        for chunk in arrays.chunks(self._size):
             result[chunk] = self._take(_span(chunk), epoch)
         return result
 
@@ -154,7 +154,7 @@ class Order(Plan):
         return result
 
     def _walk(self) -> Iterator[Ints]:
-        return (self._take(_span(chunk), 0) for chunk in exact.chunks(self._size))
+        return (self._take(_span(chunk), 0) for chunk in arrays.chunks(self._size))
 
     def _reach(self) -> Reach:
         return self._walk()
@@ -197,10 +197,8 @@ def check_orders(values: Any) -> list[Order]:
 
 def in_chunks(reach: Reach) -> Iterator[Ints]:
     for piece in reach:
-        if isinstance(piece, range):
-            yield from (_span(chunk) + piece.start for chunk in exact.chunks(len(piece)))
-        else:
-            yield piece
+        for chunk in arrays.chunks(len(piece)):
+            yield _span(chunk) + piece.start if isinstance(piece, range) else piece[chunk]
 
 
 def _span(chunk: slice) -> Ints:

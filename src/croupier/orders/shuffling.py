@@ -29,7 +29,7 @@ def shuffled(source: Order, seed: Seed, blocks: int | ArrayLike | None, window: 
 
 
 def _check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
-    if not np.ndim(blocks):
+    if not checks.is_many(blocks):
         return checks.count("blocks", blocks, least=1)
     sizes = arrays.counts("blocks", blocks)
     if (held := sum(sizes.tolist())) != size:

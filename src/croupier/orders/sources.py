@@ -46,8 +46,8 @@ def parts(sizes: Iterable[int | Sized]) -> list[Order]:
     [indices(3), indices(2, start=3)]
     """
     entries = checks.listed("sizes", sizes)
-    if any(isinstance(entry, float | np.floating) for entry in entries):
-        entries = arrays.counts("sizes", entries).tolist()
+    if not any(map(checks.is_many, entries)):
+        entries = arrays.counts("sizes", sizes if checks.is_many(sizes) else entries).tolist()
     lengths = [_size_of(f"sizes[{place}]", entry) for place, entry in enumerate(entries)]
     checks.count("the sum of sizes", sum(lengths))
     starts = itertools.accumulate(lengths, initial=0)
@@ -60,8 +60,7 @@ def concat(orders: Iterable[Order]) -> Order:
 
 
 def _size_of(name: str, size: object) -> int:
-    is_scalar = getattr(size, "ndim", None) == 0 or isinstance(size, str | bytes)
-    return checks.count(name, len(size) if isinstance(size, Sized) and not is_scalar else size)
+    return checks.count(name, len(size) if checks.is_many(size) else size)
 
 
 class _Range(Order):
