@@ -105,7 +105,8 @@ def collate_packed(
     By default they become one row with no padding, as transformers' padding-free models take it:
     `input_ids`, `labels`, `position_ids`, `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and
     `max_length_k`. Positions restart at each sample, and its first label is -100, so that no
-    sample is predicted from the one before.
+    sample is predicted from the one before. `use_cache` is False, because a model that makes a
+    cache stops looking for boundaries, and attends across them.
 
     Args:
         packs: A list of packs, or one pack. A sample is a sequence of token ids, or a dict with
@@ -141,6 +142,7 @@ def collate_packed(
         "cu_seq_lens_k": bounds.int(),
         "max_length_q": longest,
         "max_length_k": longest,
+        "use_cache": False,
     }
 
 
