@@ -4,6 +4,7 @@ import gc
 import operator
 import time
 import tracemalloc
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ class Row(NamedTuple):
     """`value` must stand in the relation `sign` to `target`. No sign: no target."""
 
     work: str
-    value: float
+    value: float | None  # None where its data is missing
     sign: str = ""
     target: float = 0
     unit: str = "×"
@@ -54,3 +55,11 @@ def drain(iterable):
 
 def standard_lengths(count=10**6):
     return np.clip(np.random.default_rng(0).lognormal(np.log(300), 0.8, count), 1, 4096).astype(int)
+
+
+def real_table(name):
+    """A table of public metadata from the reference folder beside the checkout, if it is there."""
+    import pandas as pd
+
+    path = Path(__file__).parents[2] / "shared" / "data" / f"{name}.csv.gz"
+    return pd.read_csv(path) if path.exists() else None

@@ -1,0 +1,176 @@
+"""When a pass begins, when it is complete, and which epoch comes next."""
+
+import pickle
+import tracemalloc
+from itertools import islice
+
+import pytest
+
+import croupier as cr
+from tests.plans import flat, job
+
+pytestmark = pytest.mark.filterwarnings("error")
+ORDER = cr.indices(6).shuffle()
+
+
+def epoch(number):
+    return ORDER.to_numpy(number).reshape(3, 2).tolist()
+
+
+def loaded(number, position):
+    sampler = cr.Sampler(ORDER, batch_size=2)
+    sampler.load_state_dict({**sampler.state_dict(), "epoch": number, "position": position})
+    return sampler
+
+
+@pytest.fixture
+def sampler():
+    return cr.Sampler(ORDER, batch_size=2)
+
+
+def test_a_forgotten_set_epoch_still_moves_on(sampler):
+    assert [list(sampler), list(sampler), sampler.epoch] == [epoch(0), epoch(1), 1]
+
+
+def test_a_pass_is_complete_at_its_last_step(sampler):
+    assert list(islice(sampler, 3)) == epoch(0)
+    assert (sampler.epoch, sampler.remaining, len(sampler)) == (0, 0, 3)
+    assert list(sampler) == epoch(1)
+
+
+def test_set_epoch_replays_a_finished_epoch_and_leaves_a_running_pass_alone(sampler):
+    steps = iter(sampler)
+    first = next(steps)
+    sampler.set_epoch(0)
+    assert [first, *steps] == epoch(0)
+    sampler.set_epoch(0)
+    assert list(sampler) == epoch(0)
+
+
+@pytest.mark.parametrize("exhaust", [False, True])
+def test_a_state_from_an_epochs_end_resumes_with_all_of_the_next(sampler, exhaust):
+    list(islice(sampler, 3 + exhaust))
+    resumed = cr.Sampler(ORDER, batch_size=2)
+    resumed.load_state_dict(sampler.state_dict())
+    assert list(resumed) == epoch(1)
+
+
+@pytest.mark.parametrize("set_first", [False, True])
+def test_set_epoch_on_a_loaded_end_gives_an_empty_pass(sampler, set_first):
+    calls = [
+        lambda: sampler.load_state_dict(loaded(2, 6).state_dict()),
+        lambda: sampler.set_epoch(2),
+    ]
+    for call in calls[:: -1 if set_first else 1]:
+        call()
+    assert [list(sampler), list(sampler)] == [[], epoch(3)]
+
+
+def test_a_set_epoch_from_before_the_last_pass_does_not_pin_a_load(sampler):
+    sampler.set_epoch(2)
+    list(sampler)
+    sampler.load_state_dict(sampler.state_dict())
+    assert list(sampler) == epoch(3)
+
+
+def test_after_a_break_the_next_pass_starts_where_the_broken_one_did():
+    sampler = loaded(1, 2)
+    assert next(iter(sampler)) == epoch(1)[1]
+    assert sampler.state_dict()["position"] == 4
+    assert list(sampler) == epoch(1)[1:]
+
+
+@pytest.mark.parametrize(("position", "asked"), [(2, 0), (6, 0), (2, 4)])
+def test_discarding_a_loaded_state_warns_at_the_users_line(position, asked):
+    sampler = loaded(3, position)
+    with pytest.warns(UserWarning, match="discards the loaded state") as caught:
+        sampler.set_epoch(asked)
+    assert caught[0].filename == __file__
+    assert list(sampler) == epoch(asked)
+
+
+@pytest.mark.parametrize(
+    ("position", "expected"), [(4, {1: epoch(1)[2:], 2: epoch(2)}), (6, {2: epoch(2)})]
+)
+def test_epochs_yields_the_unfinished_ones(position, expected):
+    sampler = loaded(1, position)
+    assert {number: list(sampler) for number in sampler.epochs(3)} == expected
+    assert list(sampler.epochs(3)) == []
+
+
+def test_epochs_moves_on_after_a_break_and_follows_a_rollback(sampler):
+    seen = []
+    for number in sampler.epochs(4):
+        seen.append((number, next(iter(sampler))))
+        if len(seen) == 3:
+            sampler.load_state_dict(loaded(1, 4).state_dict())
+    steps = [(0, 0), (1, 0), (2, 0), (1, 2), (2, 0), (3, 0)]
+    assert seen == [(number, epoch(number)[step]) for number, step in steps]
+
+
+def test_an_empty_plan_has_epochs_too():
+    sampler = cr.Sampler(cr.indices(0))
+    assert [list(sampler) for _ in sampler.epochs(2)] == [[], []]
+    assert (list(sampler), sampler.epoch) == ([], 2)
+
+
+def test_a_pass_from_before_a_move_says_so_and_disturbs_nothing(sampler):
+    old = iter(sampler)
+    next(old)
+    sampler.set_epoch(5)
+    with pytest.warns(UserWarning, match="uncounted"):
+        assert list(old) == epoch(0)[1:]
+    assert list(sampler) == epoch(5)
+
+
+def test_a_peek_in_mid_pass_does_not_spoil_the_state(sampler):
+    positions = []
+    for _ in sampler:
+        positions.append(sampler.state_dict()["position"])
+        if len(positions) < 3:
+            next(iter(sampler))
+    assert positions == [2, 4, 6]
+
+
+def test_seeking_to_the_end_gives_an_empty_pass(sampler):
+    sampler.seek(3)
+    assert [list(sampler), list(sampler)] == [[], epoch(1)]
+    with pytest.raises(ValueError, match="k is 4"):
+        sampler.seek(4)
+    with pytest.raises(ValueError, match="k is 3"):
+        sampler.step(3)
+
+
+def test_a_pickled_sampler_carries_on():
+    assert list(pickle.loads(pickle.dumps(loaded(1, 2)))) == epoch(1)[1:]
+
+
+def test_another_world_size_gets_exactly_the_rest():
+    before = job(cr.indices(24), 2, batch_size=2)[1]
+    list(islice(before, 2))
+    after = job(cr.indices(24), 4, batch_size=2)
+    for sampler in after:
+        sampler.load_state_dict(before.state_dict())
+    assert sorted(flat([list(sampler) for sampler in after])) == list(range(8, 24))
+
+
+@pytest.mark.parametrize("size", [10**10, 10**15, 2**62])
+def test_a_huge_epoch_starts_and_ends_in_constant_memory(size):
+    order = cr.indices(size).shuffle()
+    sampler = cr.Sampler(order, batch_size=256, rank=511, world_size=512)
+    tracemalloc.start()
+    first, *_ = (step[:2] for step in islice(sampler, 500))
+    sampler.seek(len(sampler) - 3)
+    assert sum(1 for _ in sampler) == 3
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert first == order.take([511, 1023]).tolist()
+    assert sampler.state_dict()["position"] == size
+    assert peak < 5e6
+
+
+def test_long_passes_cross_blocks_without_a_seam():
+    order = cr.indices(200_003).shuffle()
+    for batch_size in [None, 7, 50_000]:
+        sampler = cr.Sampler(order, batch_size=batch_size, rank=1, world_size=2, remainder="uneven")
+        assert flat(list(sampler)) == order.to_numpy()[1::2].tolist()
