@@ -33,6 +33,8 @@ class Handover:
 class Tracked(Generic[T]):
     """What `Sampler.track` returns. It is no DataLoader, so that frameworks leave it alone."""
 
+    batch_sampler = None  # Lightning reads it from every evaluation loader that has a `sampler`
+
     def __init__(self, sampler: Sampler, loader: Iterable[T]) -> None:
         _refuse_known_traps(loader)
         self.sampler, self._loader = sampler, loader

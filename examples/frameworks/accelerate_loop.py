@@ -1,0 +1,37 @@
+"""Stop it at any time, and run it again on any number of processes:
+
+torchrun --nproc-per-node 2 accelerate_loop.py
+"""
+
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader, TensorDataset
+
+import croupier as cr
+from croupier.frameworks.accelerate import prepare
+
+if __name__ == "__main__":
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
+
+    torch.manual_seed(0)
+    inputs = torch.randn(100, 4)
+    dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
+    model = torch.nn.Linear(4, 1)
+    model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.05))
+
+    sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=2)
+    loader = prepare(accelerator, DataLoader(dataset, batch_sampler=sampler, num_workers=2))
+
+    if Path("checkpoint").exists():
+        accelerator.load_state("checkpoint")
+
+    for _ in sampler.epochs(2):
+        for step, (inputs, targets) in enumerate(loader, 1):
+            with accelerator.accumulate(model):
+                accelerator.backward(torch.nn.functional.mse_loss(model(inputs), targets))
+                optimizer.step()
+                optimizer.zero_grad()
+            if accelerator.sync_gradients and step % 10 == 0:
+                accelerator.save_state("checkpoint")

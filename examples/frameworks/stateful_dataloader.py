@@ -1,0 +1,44 @@
+"""Stop it at any time, and run it again on any number of processes:
+
+torchrun --nproc-per-node 2 stateful_dataloader.py
+"""
+
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import TensorDataset
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+import croupier as cr
+
+if __name__ == "__main__":
+    if not dist.is_initialized():
+        dist.init_process_group("gloo")
+
+    torch.manual_seed(0)
+    inputs = torch.randn(100, 4)
+    dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
+    model = DistributedDataParallel(torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+
+    sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=4)
+    loader = StatefulDataLoader(dataset, batch_sampler=sampler, num_workers=2)
+
+    first_epoch = 0
+    if Path("checkpoint.pt").exists():
+        checkpoint = torch.load("checkpoint.pt")
+        model.load_state_dict(checkpoint["model"])
+        loader.load_state_dict(checkpoint["loader"])
+        first_epoch = checkpoint["epoch"]
+
+    for epoch in range(first_epoch, 2):
+        sampler.set_epoch(epoch)
+        for step, (inputs, targets) in enumerate(loader, 1):
+            torch.nn.functional.mse_loss(model(inputs), targets).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            if step % 5 == 0 and dist.get_rank() == 0:
+                state = {"model": model.state_dict(), "loader": loader.state_dict(), "epoch": epoch}
+                torch.save(state, "checkpoint.pt")

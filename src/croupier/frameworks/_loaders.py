@@ -1,0 +1,39 @@
+"""What several adapters need to know of a loader."""
+
+from typing import Any
+
+from croupier.sampler.sampler import Sampler
+from croupier.sampler.tracking import Tracked
+
+
+def sampler_of(loader: object) -> Sampler | None:
+    """The sampler that a loader draws from, as its `sampler` or its `batch_sampler`."""
+    for holder in (getattr(loader, "batch_sampler", None), loader):
+        if isinstance(sampler := getattr(holder, "sampler", None), Sampler):
+            return sampler
+    return None
+
+
+def length_in(loader: Tracked[Any], epoch: int) -> int:
+    sampler = loader.sampler
+    return loader._batches_in(sampler._deal(epoch).steps_of(sampler.rank))
+
+
+def require_length(framework: str, expected: int, epoch: int, length: int) -> None:
+    """For a framework that asks for the length once, and ends every epoch by count."""
+    if length != expected:
+        raise ValueError(
+            f"epoch {epoch} of this plan has {length:,} steps, but {framework} runs {expected:,} "
+            "in every epoch; give all epochs one length with plan.cycle(len(plan)), which loses "
+            "no batch"
+        )
+
+
+def require_data_parallel(sampler: Sampler, framework: str, world_size: int) -> None:
+    """A sampler that found its own rank takes every process for a data-parallel one."""
+    if not sampler._ranks.given and sampler.world_size != world_size:
+        raise ValueError(
+            f"the sampler found {sampler.world_size} ranks, but {framework} has {world_size} "
+            "data-parallel ones; give it rank and world_size, such as those from "
+            "croupier.frameworks.torch.mesh_rank"
+        )

@@ -1,0 +1,139 @@
+"""Exact resumption under Lightning's `Trainer`. Tested with lightning 2.6.6."""
+
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.trainer.states import TrainerFn
+from lightning.pytorch.utilities import CombinedLoader
+
+from croupier._base import checks
+from croupier._base.errors import warn
+from croupier.frameworks._loaders import length_in, require_data_parallel, require_length
+from croupier.sampler.sampler import Sampler
+from croupier.sampler.tracking import Tracked
+
+__all__ = ["SamplerCallback"]
+
+_KEY = "croupier"
+
+
+class SamplerCallback(Callback):
+    """Saves the training sampler in each checkpoint, and resumes it on any number of ranks.
+
+    The training loader must be one that `Sampler.track` returned. The callback also refuses an
+    evaluation loader that Lightning has sharded a second time.
+
+    Args:
+        strict: If false, the checkpoint may be another plan's, as in `Sampler.load_state_dict`.
+    """
+
+    def __init__(self, *, strict: bool = True) -> None:
+        self._strict = checks.flag("strict", strict)
+        self._is_resuming = False
+        self._loaded: dict[str, Any] | None = None  # waits for the loader, which is made later
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if self._is_resuming:
+            checkpoint[_KEY] = self._loaded
+        elif trainer.train_dataloader is not None:
+            checkpoint[_KEY] = _train_loader(trainer).state_dict()
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if trainer.state.fn == TrainerFn.FITTING:
+            self._is_resuming, self._loaded = True, checkpoint.get(_KEY)
+            _amend_saved_loop(checkpoint, self._loaded)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        loader, epoch = _train_loader(trainer), trainer.current_epoch
+        if sharding := trainer.distributed_sampler_kwargs:
+            require_data_parallel(loader.sampler, "Lightning", sharding["num_replicas"])
+        reloads = trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
+        if trainer.max_epochs != epoch + 1 and not reloads:
+            _require_length(trainer, epoch + 1)  # better now than after an epoch of training
+        _require_length(trainer, epoch)
+        if self._is_resuming:
+            self._restore(loader.sampler, epoch)
+            _set_batches_done(trainer, len(loader) - loader._batches_in(loader.sampler.remaining))
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _require_length(trainer, trainer.current_epoch)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _refuse_second_sharding(trainer.val_dataloaders)
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _refuse_second_sharding(trainer.test_dataloaders)
+
+    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _refuse_second_sharding(trainer.predict_dataloaders)
+
+    def _restore(self, sampler: Sampler, epoch: int) -> None:
+        if self._loaded is None:
+            warn(f"the checkpoint holds no sampler state, so epoch {epoch} runs from its start")
+        else:
+            sampler.load_state_dict(self._loaded, strict=self._strict)
+        if sampler.epoch != epoch:
+            sampler.seek(0)  # or set_epoch would warn of what limit_train_batches left out
+        sampler.set_epoch(epoch)
+        self._is_resuming, self._loaded = False, None
+
+
+def _train_loader(trainer: Trainer) -> Tracked[Any]:
+    loader = trainer.train_dataloader
+    if not isinstance(loader, Tracked):
+        raise TypeError(
+            f"the training loader is a {type(loader).__name__}, which Lightning may shard a second "
+            "time and cannot resume; give it sampler.track(loader), and join several datasets in "
+            "one plan with cr.mix"
+        )
+    return loader
+
+
+def _require_length(trainer: Trainer, epoch: int) -> None:
+    length, limit = length_in(_train_loader(trainer), epoch), trainer.limit_train_batches
+    limited = min(length, limit) if isinstance(limit, int) else int(length * limit)
+    require_length("Lightning", int(trainer.num_training_batches), epoch, limited)
+
+
+# Lightning has no public way to do what follows.
+
+
+def _amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) -> None:
+    loop = checkpoint["loops"]["fit_loop"]
+    loop["state_dict"].pop("combined_loader", None)  # a copy that is restored only sometimes
+    if not (state and state["position"]):
+        return
+    # Its counts of epochs are off after a resume, or when max_steps has cut an epoch short.
+    begun, epochs = state["epoch"] + 1, loop["epoch_progress"]
+    reached_end = loop["epoch_loop.batch_progress"]["is_last_batch"]
+    ended = begun if reached_end and epochs["current"]["processed"] >= begun else begun - 1
+    for counts in epochs.values():
+        counts.update(ready=begun, started=begun, processed=ended, completed=ended)
+
+
+def _set_batches_done(trainer: Trainer, done: int) -> None:
+    """Lightning ends an epoch and validates by its own count, which is of the old world size."""
+    loop, total = trainer.fit_loop.epoch_loop, int(trainer.num_training_batches)
+    progress = loop.batch_progress
+    progress.is_last_batch = progress.is_last_batch and done > 0
+    done = total if progress.is_last_batch else min(done, total)
+    completed = done - loop.restarted_on_train_batch_end  # it is about to add that one
+    progress.current.load_state_dict(
+        {"ready": done, "started": done, "processed": done, "completed": completed}
+    )
+
+
+def _refuse_second_sharding(loaders: Any) -> None:
+    combined = loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)
+    for loader in combined.flattened:
+        wrapper = getattr(loader, "sampler", None)
+        inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
+        if isinstance(inner, Sampler) and inner.world_size > 1:
+            raise ValueError(
+                f"Lightning has sharded {inner!r} a second time, which loses data; "
+                "give it sampler.track(loader)"
+            )

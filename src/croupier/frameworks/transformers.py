@@ -1,0 +1,167 @@
+"""Plans for the transformers `Trainer` and its subclasses. Tested with transformers 5.27.1."""
+
+from collections.abc import Callable
+from typing import Any
+
+from accelerate.data_loader import BatchSamplerShard
+from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.trainer_callback import ExportableState
+
+from croupier._base import checks
+from croupier._base.errors import StateError
+from croupier._base.plan import Plan
+from croupier.batches.batches import Batches
+from croupier.frameworks._loaders import length_in, require_length
+from croupier.sampler.sampler import Sampler
+from croupier.sampler.tracking import Tracked
+
+__all__ = ["PlanMixin"]
+
+_START_OVER = "set ignore_data_skip=True to let the Trainer pick an epoch and run all of it"
+_LOADER_OPTIONS = (
+    "collate_fn",
+    "in_order",
+    "multiprocessing_context",
+    "num_workers",
+    "persistent_workers",
+    "pin_memory",
+    "prefetch_factor",
+    "worker_init_fn",
+)
+
+
+class PlanMixin:
+    """Makes a trainer follow a plan. List it first: `class PlanTrainer(PlanMixin, Trainer)`.
+
+    An `Order` is dealt in batches of `per_device_train_batch_size`. Of `Batches`, each rank takes
+    one batch or pack at a time, whatever that option says. Evaluation is left as it is.
+
+    Args:
+        *args: For the trainer.
+        plan: An `Order` or `Batches` over the training dataset, or a function that makes one from
+            it, for trainers that tokenize or filter the dataset first.
+        strict_plan: If false, a checkpoint may be another plan's, as in `Sampler.load_state_dict`.
+        **kwargs: For the trainer.
+    """
+
+    args: TrainingArguments
+
+    def __init__(
+        self,
+        *args: Any,
+        plan: Plan | Callable[[Any], Plan],
+        strict_plan: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if not callable(plan):
+            checks.instance("plan", plan, Plan, "pass one, or a function of the dataset")
+        callback = CroupierCallback(strict=checks.flag("strict_plan", strict_plan))
+        super().__init__(*args, **kwargs)
+        self._make_plan = plan if callable(plan) else lambda dataset: plan
+        self.add_callback(callback)  # type: ignore[attr-defined]
+
+    def get_train_dataloader(self) -> Tracked[Any]:
+        """The trainer's own loader, with the plan in place of its sampler."""
+        usual = super().get_train_dataloader()  # type: ignore[misc]
+        batcher, rank, world_size = usual.batch_sampler, 0, 1
+        if isinstance(batcher, BatchSamplerShard):  # it knows which ranks are data-parallel
+            rank, world_size = batcher.process_index, batcher.num_processes
+            batcher = batcher.batch_sampler
+        _require_default_sampling(self.args, getattr(batcher, "sampler", batcher))
+        plan = self._make_plan(usual.dataset)
+        sampler = Sampler(
+            plan,
+            batch_size=None if isinstance(plan, Batches) else batcher.batch_size,
+            rank=rank,
+            world_size=world_size,
+            remainder="drop" if self.args.dataloader_drop_last else "spread",
+        )
+        options = {name: getattr(usual, name) for name in _LOADER_OPTIONS}
+        return sampler.track(DataLoader(usual.dataset, batch_sampler=sampler, **options))
+
+    def get_resumed_dataloader(self, dataloader: Tracked[Any], num_batches: int) -> Tracked[Any]:
+        """Skips nothing, since the sampler has its position from the checkpoint."""
+        return dataloader
+
+
+class CroupierCallback(TrainerCallback, ExportableState):
+    """Keeps the sampler's state in `trainer_state.json`, under the name of this class."""
+
+    def __init__(self, *, strict: bool) -> None:
+        self._strict = strict
+        self._saved: dict[str, Any] = {}
+        self._length = 0
+
+    def state(self) -> dict[str, Any]:
+        return {"args": {"strict": self._strict}, "attributes": {}, **self._saved}
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        loader, accumulation = kwargs["train_dataloader"], args.gradient_accumulation_steps
+        self._length = len(loader)
+        # This is all that the Trainer knows of where it stands.
+        epoch, updates = divmod(state.global_step, max(-(-self._length // accumulation), 1))
+        if epoch + 1 < state.num_train_epochs:  # better now than after an epoch of training
+            require_length("the Trainer", self._length, epoch + 1, length_in(loader, epoch + 1))
+        saved = state.stateful_callbacks.setdefault(type(self).__name__, {})  # type: ignore[union-attr]
+        if state.global_step and not args.ignore_data_skip:
+            self._restore(loader.sampler, saved, args, (epoch, updates * accumulation))
+
+    def on_step_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        loader = kwargs["train_dataloader"]
+        require_length("the Trainer", self._length, loader.sampler.epoch, len(loader))
+
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        sampler = kwargs["train_dataloader"].sampler
+        self._saved = {"sampler": sampler.state_dict(), "per_update": _per_update(sampler, args)}
+
+    def _restore(
+        self,
+        sampler: Sampler,
+        saved: dict[str, Any],
+        args: TrainingArguments,
+        assumed: tuple[int, int],
+    ) -> None:
+        if "sampler" not in saved:
+            raise StateError(f"the checkpoint holds no sampler state; {_START_OVER}")
+        sampler.load_state_dict(saved["sampler"], strict=self._strict)
+        epoch, left = sampler.epoch, sampler.remaining
+        actual = (epoch, len(sampler) - left) if left else (epoch + 1, 0)
+        if actual != assumed:
+            before, now = saved["per_update"], _per_update(sampler, args)
+            remedy = (
+                f"an update took {before} of the plan's items and now takes {now}, so make ranks × "
+                f"gradient_accumulation_steps (× the batch size, for an Order) {before} again"
+                if before != now
+                else "resume on as many ranks as before, or from another checkpoint"
+            )
+            raise StateError(
+                f"the checkpoint is at batch {actual[1]} of epoch {actual[0]}, but the Trainer "
+                f"would carry on at batch {assumed[1]} of epoch {assumed[0]}; {remedy}; "
+                f"or {_START_OVER}"
+            )
+
+
+def _per_update(sampler: Sampler, args: TrainingArguments) -> int:
+    return sampler.world_size * (sampler._batch_size or 1) * args.gradient_accumulation_steps
+
+
+def _require_default_sampling(args: TrainingArguments, sampler: object) -> None:
+    for option in ("split_batches", "dispatch_batches"):
+        if getattr(args.accelerator_config, option):
+            raise ValueError(
+                f"accelerator_config has {option}=True, but a plan gives each rank batches of its "
+                "own; turn it off"
+            )
+    if not isinstance(sampler, RandomSampler | SequentialSampler):
+        raise ValueError(
+            f"this trainer samples with a {type(sampler).__name__}, which the plan would replace; "
+            "leave train_sampling_strategy at its default, and use a dataset with a length and a "
+            "trainer with no sampler of its own"
+        )

@@ -1,0 +1,128 @@
+"""The job's side of the harness: it plays each run, and writes down what happened."""
+
+import gc
+import json
+import multiprocessing
+import os
+import runpy
+import sys
+import traceback
+import warnings
+from contextlib import chdir, suppress
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.data import DataLoader, Dataset
+
+from tests.frameworks.harness import SIZE, Run
+from tests.launch import ROOT
+
+RANK, WORLD_SIZE = int(os.environ["RANK"]), os.environ["WORLD_SIZE"]
+
+
+class Crash(Exception):
+    pass
+
+
+class Samples(Dataset):
+    """Each sample is its own index. It logs what is loaded, in whichever process."""
+
+    def __init__(self, log=os.devnull):
+        self._log = Path(log)
+        self._log.open("a").close()
+
+    def __len__(self):
+        return SIZE
+
+    def __getitem__(self, index):
+        with self._log.open("a") as log:
+            log.write(f"{index}\n")
+        return {"index": index}
+
+
+class Model(torch.nn.Module):
+    def __init__(self, trial):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(1))
+        self._trial = trial
+
+    def forward(self, index):
+        self._trial.receive(index.tolist())
+        return {"loss": (self.weight * index / SIZE).square().mean()}
+
+
+class Trial:
+    """One run, as a job sees it."""
+
+    def __init__(self, name, run):
+        self.run, self.options, self.folder = run, run.options, Path(name).resolve()
+        self.folder.mkdir(exist_ok=True)
+        self.dataset = Samples(self.folder / "loaded")
+        self.batches, self.notes = [], {}
+        self.resume_from = run.resume and Path(run.resume[0], f"after{run.resume[1]}").resolve()
+
+    @property
+    def checkpoint(self):
+        """Where to save now, so that other runs can resume from here."""
+        return self.folder / f"after{len(self.batches)}"
+
+    def loader(self, sampler, kind=DataLoader, **options):
+        return kind(self.dataset, batch_sampler=sampler, num_workers=self.run.workers, **options)
+
+    def receive(self, batch):
+        if len(self.batches) == self.run.stop:
+            raise Crash
+        self.batches.append(batch)
+
+    def note(self, key, value):
+        self.notes.setdefault(key, []).append(value)
+
+
+def main(train, example):
+    gc.freeze()  # frameworks collect often, and each time would go through all that they import
+    for name, fields in json.loads(sys.argv[1]).items():
+        trial = Trial(name, Run(**fields))
+        report = {"error": None, "traceback": None}
+        with warnings.catch_warnings(record=True) as caught, suppress(Crash):
+            warnings.simplefilter("always")
+            try:
+                _try_example(trial, example) if trial.options.get("example") else train(trial)
+            except (ValueError, TypeError, RuntimeError) as error:
+                report = {"error": repr(error), "traceback": traceback.format_exc()}
+        ours = [str(w.message) for w in caught if _is_croupiers(str(w.message))]
+        report |= {"batches": trial.batches, "notes": trial.notes, "warnings": ours}
+        (trial.folder / f"rank{RANK}.json").write_text(json.dumps(report))
+        for worker in multiprocessing.active_children():
+            worker.terminate()  # or collecting an abandoned loader waits five seconds for each
+        _wait_for_all()
+
+
+def _is_croupiers(message):
+    return "sampler state" in message or "set_epoch" in message
+
+
+def _try_example(trial, example):
+    """Runs the file whole. Then, in another folder, stops it before its 8th update and reruns it."""
+    for folder, stop in [("whole", None), ("resumed", 7), ("resumed", None)]:
+        weights = []
+
+        def record(optimizer, *_, weights=weights, stop=stop):
+            if len(weights) == stop:
+                raise Crash
+            tensors = [each for group in optimizer.param_groups for each in group["params"]]
+            weights.append(sum(each.double().square().sum().item() for each in tensors))
+
+        os.environ["WORLD_SIZE"] = WORLD_SIZE  # Lightning removes it when it is done
+        (trial.folder / folder).mkdir(exist_ok=True)
+        with register_optimizer_step_pre_hook(record), chdir(trial.folder / folder):
+            with suppress(Crash):
+                runpy.run_path(f"{ROOT}/examples/frameworks/{example}", run_name="__main__")
+            _wait_for_all()
+        trial.note("weights", weights)
+
+
+def _wait_for_all():
+    if dist.is_initialized():
+        dist.barrier()

@@ -1,0 +1,44 @@
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader
+
+import croupier as cr
+from croupier.frameworks.accelerate import prepare
+from tests.frameworks.harness import EPOCHS
+from tests.frameworks.jobs.trial import Model, main
+
+
+def loader_of(trial, accelerator):
+    sampler, options = trial.run.sampler(), trial.options
+    if options.get("loader_batches"):
+        sampler = cr.Sampler(sampler.plan)
+        loader = DataLoader(trial.dataset, sampler=sampler, batch_size=trial.run.batch_size)
+    else:
+        loader = trial.loader(sampler)
+    if options.get("shard_again"):
+        loader = accelerator.prepare(loader)
+    if options.get("only_track"):
+        return sampler.track(loader)
+    return prepare(accelerator, loader, strict=options.get("strict", True))
+
+
+def train(trial):
+    accumulation = trial.options.get("accumulation", 1)
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulation)
+    model = Model(trial)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    model, optimizer, loader = accelerator.prepare(model, optimizer, loader_of(trial, accelerator))
+    if trial.resume_from:
+        accelerator.load_state(trial.resume_from)
+    for _ in loader.sampler.epochs(trial.options.get("epochs", EPOCHS)):
+        for batch in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(model(**batch)["loss"])
+                optimizer.step()
+                optimizer.zero_grad()
+            if accelerator.sync_gradients:
+                trial.note("updates", len(trial.batches))
+                accelerator.save_state(trial.checkpoint)
+
+
+main(train, "accelerate_loop.py")

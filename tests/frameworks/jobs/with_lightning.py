@@ -1,0 +1,95 @@
+import lightning as L
+import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from torch.utils.data import DataLoader
+
+import croupier as cr
+from croupier.frameworks.lightning import SamplerCallback
+from tests.frameworks.harness import EPOCHS, SIZE
+from tests.frameworks.jobs.trial import Model, Samples, main
+
+
+class Module(L.LightningModule):
+    def __init__(self, trial):
+        super().__init__()
+        self.model, self.trial, self.options = Model(trial), trial, trial.options
+
+    def train_dataloader(self):
+        sampler = self.trial.run.sampler()
+        if self.options.get("reload_sets_epoch"):
+            sampler.set_epoch(self.current_epoch)
+        if self.options.get("untracked") == "training":
+            return DataLoader(self.trial.dataset, sampler=cr.Sampler(sampler.plan), batch_size=2)
+        if self.options.get("loader_batches"):
+            sampler = cr.Sampler(sampler.plan)
+            return sampler.track(DataLoader(self.trial.dataset, sampler=sampler, batch_size=2))
+        return sampler.track(self.trial.loader(sampler))
+
+    def val_dataloader(self):
+        sampler = cr.Sampler(cr.indices(SIZE), batch_size=4)
+        if self.options.get("untracked") == "validation":
+            return DataLoader(Samples(), sampler=cr.Sampler(sampler.plan), batch_size=4)
+        return sampler.track(DataLoader(Samples(), batch_sampler=sampler))
+
+    def training_step(self, batch):
+        return self.model(**batch)
+
+    def on_validation_start(self):
+        self.validated = []
+
+    def validation_step(self, batch):
+        self.validated += batch["index"].tolist()
+
+    def configure_optimizers(self):
+        if self.options.get("estimate"):
+            self.trial.note("estimate", self.trainer.estimated_stepping_batches)
+        return torch.optim.SGD(self.parameters(), lr=0.01)
+
+    def on_train_epoch_start(self):
+        self.save("epoch start")
+
+    def on_train_batch_end(self, *_):
+        self.save("batch end")
+
+    def on_validation_end(self):
+        self.trial.note("validations", [len(self.trial.batches), self.validated])
+        if not self.trainer.sanity_checking:
+            self.save("validation end")
+
+    def on_train_epoch_end(self):
+        self.save("epoch end")
+
+    def save(self, moment):
+        if moment == self.options.get("save", "batch end"):
+            self.trainer.save_checkpoint(self.trial.checkpoint)
+
+
+class TensorParallel(DDPStrategy):
+    @property
+    def distributed_sampler_kwargs(self):
+        return {"num_replicas": 1, "rank": 0}
+
+
+def train(trial):
+    options = trial.options
+    strategy = TensorParallel if options.get("tensor_parallel") else DDPStrategy
+    callback = SamplerCallback(strict=options.get("strict", True))
+    trainer = L.Trainer(
+        accelerator="cpu",
+        devices=trial.run.ranks,
+        strategy=strategy() if trial.run.ranks > 1 else "auto",
+        plugins=LightningEnvironment(),
+        callbacks=[] if options.get("no_callback") else [callback],
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **{"max_epochs": EPOCHS, **options.get("trainer", {})},
+    )
+    trainer.fit(Module(trial), ckpt_path=trial.resume_from)
+    if options.get("save") == "after fit":
+        trainer.save_checkpoint(trial.checkpoint)
+
+
+main(train, "lightning_trainer.py")

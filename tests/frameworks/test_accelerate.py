@@ -1,0 +1,105 @@
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import croupier as cr
+from tests.frameworks.harness import Proof, Run, outcomes_of, the_proof
+
+RUNS = {
+    **the_proof(),
+    "at epoch end": Run(resume=("fixed", 6)),
+    "in epoch 1": Run(resume=("fixed", 8)),
+    "accumulate": Run(options={"accumulation": 4}),
+    "accumulate resumed": Run(resume=("accumulate", 4), options={"accumulation": 4}),
+    "accumulate 3 on 1": Run(ranks=1, options={"accumulation": 3}),
+    "accumulate 2 on 2": Run(resume=("accumulate 3 on 1", 3), options={"accumulation": 2}),
+    "other plan": Run("reseeded", resume=("fixed", 2)),
+    "not strict": Run("renamed", resume=("fixed", 2), options={"strict": False}),
+    "sixteen": Run("sixteen", batch_size=2, options={"epochs": 1}),
+    "sixteen, batched by the loader": Run(
+        "sixteen", batch_size=2, options={"epochs": 1, "loader_batches": True}
+    ),
+    "sharded again": Run(options={"shard_again": True}),
+    "sharded again and tracked": Run(options={"shard_again": True, "only_track": True}),
+}
+outcomes = outcomes_of("with_accelerate", RUNS)
+
+
+class TestProof(Proof):
+    pass
+
+
+@pytest.mark.parametrize("name", ["at epoch end", "in epoch 1", "accumulate resumed"])
+def test_it_resumes(outcomes, name):
+    outcomes.check_unbroken(name)
+
+
+def test_the_last_batch_of_an_epoch_is_an_update(outcomes):
+    assert outcomes.report("accumulate")["notes"]["updates"] == [4, 6, 10, 12]
+    assert outcomes.report("accumulate resumed")["notes"]["updates"] == [2, 6, 8]
+
+
+def test_a_new_rank_accumulates_in_step_with_an_old_one(outcomes):
+    outcomes.check_exact("accumulate 2 on 2")
+    for rank in range(2):
+        assert outcomes.report("accumulate 2 on 2", rank)["notes"]["updates"] == [2, 4, 6, 8, 10]
+
+
+def test_another_plans_checkpoint_is_refused_unless_strict_is_off(outcomes):
+    assert "StateError" in outcomes.error("other plan")
+    outcomes.check_unbroken("not strict")
+
+
+@pytest.mark.parametrize("name", ["sixteen", "sixteen, batched by the loader"])
+def test_sixteen_samples_are_sharded_once(outcomes, name):
+    assert outcomes.steps(name) == [[[i, i + 2], [i + 1, i + 3]] for i in (0, 4, 8, 12)]
+
+
+def test_a_second_sharding_is_refused(outcomes):
+    assert "keep it from accelerator.prepare" in outcomes.error("sharded again")
+    assert "use its adapter" in outcomes.error("sharded again and tracked")
+
+
+class TestInOneProcess:
+    @pytest.fixture
+    def accelerator(self, monkeypatch):
+        from accelerate import Accelerator
+        from accelerate.state import AcceleratorState, GradientState
+
+        monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")  # a device that is not the CPU
+        yield Accelerator
+        AcceleratorState._reset_state(reset_partial_state=True)
+        GradientState._reset_state()
+
+    @pytest.fixture
+    def prepare(self):
+        from croupier.frameworks.accelerate import prepare
+
+        return prepare
+
+    @pytest.fixture
+    def sampler(self):
+        return cr.Sampler(cr.subset([4, 2, 0, 3, 1]), batch_size=2)
+
+    @pytest.mark.parametrize(("placement", "device"), [(True, "meta"), (False, "cpu")])
+    def test_batches_go_to_the_device(self, accelerator, prepare, sampler, placement, device):
+        loader = DataLoader(range(5), batch_sampler=sampler)
+        loader = prepare(accelerator(device_placement=placement), loader)
+        assert [batch.device.type for batch in loader] == 3 * [device]
+
+    def test_a_loader_that_does_not_batch_keeps_its_sampler(self, accelerator, prepare, sampler):
+        loader = DataLoader(torch.arange(5), sampler=sampler, batch_size=None)
+        loader = prepare(accelerator(device_placement=False), loader)
+        assert [batch.tolist() for batch in loader] == [[4, 2], [0, 3], [1]]
+
+    def test_a_break_leaves_no_loader_running(self, accelerator, prepare, sampler):
+        accelerator = accelerator()
+        for _ in prepare(accelerator, DataLoader(range(5), batch_sampler=sampler)):
+            assert accelerator.gradient_state.in_dataloader
+            break
+        assert not accelerator.gradient_state.in_dataloader
+
+    def test_a_loader_out_of_order_is_refused(self, accelerator, prepare, sampler):
+        loader = DataLoader(range(5), batch_sampler=sampler, num_workers=1, in_order=False)
+        with pytest.raises(ValueError, match="use in_order=True"):
+            prepare(accelerator(), loader)

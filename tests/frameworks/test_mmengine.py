@@ -1,0 +1,107 @@
+import pytest
+
+import croupier as cr
+from tests.frameworks.harness import SIZE, Proof, Run, outcomes_of, the_proof
+
+
+def run(*args, resume=None, workers=0, resume_flag=None, **options):
+    options |= {} if resume_flag is None else {"resume": resume_flag}
+    return Run(*args, resume=resume, workers=workers, options=options)
+
+
+PERSISTENT = {"persistent_workers": True}
+# An epoch of either plan has 6 steps on two ranks, and 11 on one.
+RESUMES = {
+    "at the last batch": run(resume=("fixed", 6)),
+    "in epoch 1": run(resume=("fixed", 8)),
+    "saved by epoch": run(resume=("by epoch", 6)),
+    "not strict": run("renamed", resume=("fixed", 2), hook={"strict": False}),
+    "persistent": run(resume=("fixed by iter", 2), workers=2, iterations=12, loader=PERSISTENT),
+    **{
+        f"{plan} by iter from {count}": run(
+            plan, resume=(f"{plan} by iter", count), workers=2, iterations=12
+        )
+        for plan, count in [("fixed", 2), ("fixed", 6), ("fixed", 8), ("budget", 8)]
+    },
+}
+EVALUATIONS = {
+    "in order": {"plan": None},
+    "in order, padded": {"plan": None, "remainder": "pad"},
+    "shuffled, padded": {"plan": "fixed", "remainder": "pad"},
+    "by length": {"plan": "budget"},
+}
+RUNS = {
+    **the_proof(),
+    "by epoch": run(save_epochs=True, dump_config=True),
+    **{f"{plan} by iter": run(plan, workers=2, iterations=12) for plan in ("fixed", "budget")},
+    **{
+        f"{plan} by iter on 1": run(
+            plan, 1, resume=(f"{plan} by iter", 2), workers=2, iterations=20
+        )
+        for plan in ("fixed", "budget")
+    },
+    **RESUMES,
+    **{name: run(evaluate=evaluation) for name, evaluation in EVALUATIONS.items()},
+    "seed 5": run(default_plan=True, seed=5),
+    "no seed": run(resume=("seed 5", 2), default_plan=True, seed=None),
+    "weights only": run(resume=("fixed", 2), resume_flag=False),
+    "other plan": run("reseeded", resume=("fixed", 2)),
+    "stock": run(no_hook=True, save_epochs=True, loader={"batch_sampler": None}),
+    "no state": run(resume=("stock", 6)),
+    "growing": run("growing"),
+    "no hook": run(no_hook=True, workers=1, iterations=12),
+    "custom sampler": run(custom_sampler=True),
+}
+outcomes = outcomes_of("with_mmengine", RUNS)
+
+
+class TestProof(Proof):
+    pass
+
+
+@pytest.mark.parametrize("name", [*RESUMES, "fixed by iter", "budget by iter"])
+def test_both_loops_run_and_resume_without_loading_a_past_batch(outcomes, name):
+    outcomes.check_unbroken(name)
+
+
+@pytest.mark.parametrize("plan", ["fixed", "budget"])
+def test_the_iteration_loop_resumes_on_another_number_of_ranks(outcomes, plan):
+    outcomes.check_exact(f"{plan} by iter on 1")
+
+
+@pytest.mark.parametrize("name", EVALUATIONS)
+def test_a_metric_gets_each_result_once_in_the_datasets_order(outcomes, name):
+    outcomes.check_unbroken(name)
+    assert outcomes.report(name)["notes"]["evaluations"] == 3 * [list(range(SIZE))]
+
+
+def test_the_plan_takes_the_runners_seed_and_on_resuming_the_checkpoints(outcomes):
+    first = cr.indices(SIZE).shuffle(seed=5).to_numpy()[:8].tolist()
+    assert outcomes.steps("seed 5")[0] == [first[::2], first[1::2]]
+    assert outcomes.history("no seed") == outcomes.steps("seed 5")
+
+
+def test_loading_only_the_weights_starts_at_the_beginning(outcomes):
+    assert outcomes.steps("weights only") == outcomes.steps("fixed")
+
+
+def test_a_checkpoint_without_a_state_warns(outcomes):
+    assert outcomes.steps("no state") == outcomes.steps("fixed")[6:]
+    assert "no sampler state" in outcomes.report("no state")["warnings"][0]
+
+
+def test_epochs_may_differ_in_length(outcomes):
+    assert len(outcomes.steps("growing")) == 4 + 6
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("other plan", "the same data, seed and options"),
+        ("no hook", "SamplerHook"),
+        ("custom sampler", "make those choices in the plan"),
+    ],
+)
+def test_a_trap_is_refused_before_the_first_step(outcomes, name, remedy):
+    assert remedy in outcomes.error(name)
+    assert not outcomes.report(name)["batches"]
