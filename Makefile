@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEERS := .venv-bench
 BIN := $(VENV)/bin
 KERNELS := setup.py $(wildcard $(addprefix src/croupier/_kernels/*.,c h pyx pxi))
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs bench sanitize package
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo/kill_and_resume.py
@@ -16,13 +17,26 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict --quiet
+
+sanitize package: $(VENV)/.dev
+	BIN=$(abspath $(BIN)) scripts/$@
+
+bench: $(PEERS)/.peers
+	$(PEERS)/bin/python -m benchmarks $(ONLY)
+
 # torch goes in first, so that nothing that depends on it picks another release.
-$(VENV)/.torch:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -qq torch==2.13.0
+$(VENV)/.torch $(PEERS)/.torch:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -qq torch==2.13.0
 	touch $@
 
 $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: $(VENV)/.torch pyproject.toml $(KERNELS)
 	@echo "Installing croupier[$*] into $(VENV)"
 	$(BIN)/pip install -qq -e ".[$*]"
+	touch $@
+
+$(PEERS)/.peers: $(PEERS)/.torch $(wildcard benchmarks/*peers*) $(KERNELS)
+	benchmarks/install-peers $(@D)
 	touch $@
