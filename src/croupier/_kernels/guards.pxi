@@ -27,7 +27,7 @@ cdef int require_within(const integer[::1] values, int64_t least, int64_t most) 
     return 0
 
 
-cdef int64_t checked_sum(Ints values) except -1:
+cdef inline int64_t checked_sum(Ints values) except -1:
     cdef Py_ssize_t i
     cdef int64_t total = 0
     for i in range(values.shape[0]):

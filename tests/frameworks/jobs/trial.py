@@ -104,7 +104,7 @@ def _is_croupiers(message):
 
 
 def _try_example(trial, example):
-    """Runs the file whole. Then, in another folder, stops it before its 8th update and reruns it."""
+    """Runs the file whole. Then, elsewhere, stops it before its 8th update and reruns it."""
     for folder, stop in [("whole", None), ("resumed", 7), ("resumed", None)]:
         weights = []
 
