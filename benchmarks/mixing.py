@@ -1,6 +1,7 @@
 """Weighted draws, mixtures and class balance."""
 
 import importlib.util
+import warnings
 from pathlib import Path
 
 import grain
@@ -17,6 +18,7 @@ ZIPF = 1 / np.arange(1, 101)
 
 
 def weighted_rows():
+    warnings.filterwarnings("ignore", ".*round-off error")  # SciPy's, of its own table
     weights = np.random.default_rng(0).random(DRAWS)
     ours, with_torch, with_scipy = seconds(
         lambda: cr.weighted(weights).to_numpy(),
@@ -33,7 +35,9 @@ def megatrons_kernels():
     (root,) = importlib.util.find_spec("megatron").submodule_search_locations
     (path,) = Path(root).glob("core/datasets/helpers_cpp*.so")
     spec = importlib.util.spec_from_file_location("helpers_cpp", path)
-    return importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def mix_rows():

@@ -68,6 +68,7 @@ FUZZED = {
     "group": (_kernels.group, codes, small),
     "cut": (_kernels.cut, ints, ints),
     "gather": (_kernels.gather, ints, ints, ints, st.none() | codes),
+    "count_mates": (_kernels.count_mates, ints, ints, ints, ints, small),
     "sum_rows": (_kernels.sum_rows, ints.map(np.float64), ints),
     "pack": (_kernels.pack, codes, ints, ints, ints, numbers, numbers),
 }

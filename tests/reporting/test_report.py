@@ -12,7 +12,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier.reporting import mates
 
 LIMIT = 24
 
@@ -147,16 +146,14 @@ def test_every_figure_is_what_iterating_gives(
     }
 
 
-@pytest.mark.parametrize("at_once", [1, 7, 2**15])
 @pytest.mark.parametrize("start", [0, 10**15])
-def test_mates_do_not_depend_on_the_chunks_or_the_size_of_indices(at_once, start, monkeypatch):
-    monkeypatch.setattr(mates, "_SORTED_AT_ONCE", at_once)
+def test_mates_do_not_depend_on_the_size_of_indices(start):
     order = cr.indices(60, start=start).shuffle().cycle(70)
     expected = share_kept(*(company(turns_of(order, 1, e, batch_size=9)) for e in (0, 1)))
     assert cr.report(cr.Sampler(order, batch_size=9)).mates_kept == pytest.approx(expected)
 
 
-def test_mates_with_so_many_batches_that_keys_need_64_bits():
+def test_an_order_that_never_changes_keeps_all_mates():
     assert cr.report(cr.Sampler(cr.indices(600_000), batch_size=2)).mates_kept == 1
 
 

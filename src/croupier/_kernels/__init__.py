@@ -9,11 +9,12 @@ from croupier._kernels._draws import (
     hashes,
     permute,
 )
-from croupier._kernels._rows import cut, gather, group, pack, sum_rows
+from croupier._kernels._rows import count_mates, cut, gather, group, pack, sum_rows
 
 __all__ = [
     "AliasTable",
     "MixTree",
+    "count_mates",
     "cut",
     "deal_hands",
     "draw_cards",

@@ -2,7 +2,6 @@
 """Binds the kernels of draws.h. _draws.pyi says what each function does."""
 
 cimport cython
-from libc.stdlib cimport calloc, free
 
 include "guards.pxi"
 
@@ -29,11 +28,14 @@ cdef extern from "draws.h" nogil:
 cdef int64_t MAX_SIZE = 2**62
 
 
-cdef void* allocate(size_t count, size_t size) except NULL:
-    cdef void* memory = calloc(count, size)
-    if not memory:
-        raise MemoryError
-    return memory
+cdef class Owner:
+    """Has NumPy allocate a table, since it asks for huge pages, which halve a random read."""
+
+    cdef unsigned char[::1] memory
+
+    cdef void* allocate(self, Py_ssize_t count, Py_ssize_t size) except NULL:
+        self.memory = np.empty(count * size, np.uint8)
+        return &self.memory[0]
 
 
 def hashes(uint64_t key, counters):
@@ -97,7 +99,7 @@ def exponentials(uint64_t key, Py_ssize_t count):
 
 
 @cython.final
-cdef class AliasTable:
+cdef class AliasTable(Owner):
     cdef cr_bucket* buckets
     cdef int64_t size, depth
 
@@ -106,12 +108,9 @@ cdef class AliasTable:
         self.size = weights.shape[0]
         require(0 < self.size <= total, "weights with a mean of 1 or more")
         self.depth = total // self.size
-        self.buckets = <cr_bucket*>allocate(self.size, sizeof(cr_bucket))
+        self.buckets = <cr_bucket*>self.allocate(self.size, sizeof(cr_bucket))
         with nogil:
             cr_alias_build(&weights[0], self.size, self.depth, self.buckets)
-
-    def __dealloc__(self):
-        free(self.buckets)
 
     def draw(self, uint64_t key, positions):
         result = np.array(positions, np.int64)
@@ -122,19 +121,16 @@ cdef class AliasTable:
 
 
 @cython.final
-cdef class MixTree:
+cdef class MixTree(Owner):
     cdef cr_fork* forks
     cdef int64_t size, root
 
     def __cinit__(self, Ints weights not None):
         require(checked_sum(weights) > 0, "a weight above 0")
         self.size = weights.shape[0]
-        self.forks = <cr_fork*>allocate(self.size, sizeof(cr_fork))
+        self.forks = <cr_fork*>self.allocate(self.size, sizeof(cr_fork))
         with nogil:
             self.root = cr_mix_build(&weights[0], self.size, self.forks)
-
-    def __dealloc__(self):
-        free(self.forks)
 
     def route(self, uint64_t key, draws):
         own_draws = np.array(draws, np.int64)

@@ -17,6 +17,11 @@ def gather(
 ) -> tuple[_Ints, _Ints]:
     """The chosen rows of `values`, or of `values[members]`, and their new offsets."""
 
+def count_mates(
+    samples: _Ints, offsets: _Ints, later: _Ints, later_offsets: _Ints, top: int
+) -> tuple[_Ints, _Ints]:
+    """Each row's samples, and its pairs that share a later row. Only first appearances count."""
+
 def sum_rows(values: NDArray[np.float64], offsets: _Ints) -> NDArray[np.float64]:
     """Each row's sum, rounded alike on every platform."""
 

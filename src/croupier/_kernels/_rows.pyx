@@ -9,6 +9,12 @@ cdef extern from "rows.h" nogil:
     void cr_gather(
         const int64_t*, const int32_t*, const int64_t*, const int64_t*, int64_t, int64_t*
     )
+    ctypedef struct cr_tally:
+        pass
+    void cr_find_homes(const int64_t*, const int64_t*, int64_t, int32_t*)
+    void cr_count_mates(
+        const int64_t*, const int64_t*, int64_t, int32_t*, cr_tally*, int64_t*, int64_t*
+    )
     void cr_sum_rows(const double*, const int64_t*, int64_t, double*)
     int64_t cr_pack(
         const int32_t*, const int64_t*, const int64_t*, int64_t, int64_t, int64_t,
@@ -60,6 +66,33 @@ def gather(
     with nogil:
         cr_gather(&values[0], through, &offsets[0], &rows[0], rows.shape[0], &out[0])
     return result, new_offsets
+
+
+cdef int64_t checked_rows(Ints samples, Ints offsets, int64_t top) except -1:
+    require(0 < offsets.shape[0] <= INT32_MAX, "fewer than 2**31 rows")
+    require(checked_sum(np.diff(offsets)) <= INT32_MAX, "fewer than 2**31 samples")
+    require_within[int64_t](offsets, 0, samples.shape[0])
+    require_within[int64_t](samples, 0, top - 1)
+    return offsets.shape[0] - 1
+
+
+def count_mates(
+    Ints samples not None, Ints offsets not None, Ints later not None, Ints later_offsets not None,
+    int64_t top,
+):
+    cdef int32_t[::1] homes = np.zeros(top, np.int32)
+    cdef int64_t rows = checked_rows(samples, offsets, top)
+    cdef int64_t later_rows = checked_rows(later, later_offsets, top)
+    cdef int32_t[:, ::1] tallies = np.zeros((later_rows + 1, 2), np.int32)
+    result = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    cdef int64_t[::1] sizes = result[0], pairs = result[1]
+    with nogil:
+        cr_find_homes(&later[0], &later_offsets[0], later_rows, &homes[0])
+        cr_count_mates(
+            &samples[0], &offsets[0], rows, &homes[0], <cr_tally*>&tallies[0, 0],
+            &sizes[0], &pairs[0],
+        )
+    return result
 
 
 def sum_rows(const double[::1] values not None, Ints offsets not None):

@@ -24,6 +24,14 @@
 #define vector_scale scale
 #endif
 
+/* Loops that read a large table at random ask for each entry this many turns before they use it. */
+enum { AHEAD = 32 };
+#ifdef __GNUC__
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define PREFETCH(address) ((void)0)
+#endif
+
 /* Output number `counter` of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `key`. */
 static inline uint64_t hash64(uint64_t key, uint64_t counter) {
     uint64_t x = key + (counter + 1) * 0x9e3779b97f4a7c15u;

@@ -28,13 +28,47 @@ int64_t cr_cut(const int64_t *counts, const int64_t *limits, int64_t kinds, int6
 
 void cr_gather(const int64_t *values, const int32_t *members, const int64_t *offsets,
                const int64_t *rows, int64_t count, int64_t *out) {
+    int64_t done = 0;
     for (int64_t i = 0; i < count; i++) {
         const int64_t start = offsets[rows[i]], size = offsets[rows[i] + 1] - start;
-        if (members)
-            for (int64_t j = 0; j < size; j++) out[j] = values[members[start + j]];
-        else
-            memcpy(out, values + start, size * sizeof *out);
-        out += size;
+        if (members) {
+            if (i + AHEAD < count) PREFETCH(&members[offsets[rows[i + AHEAD]]]);
+            for (int64_t j = 0; j < size; j++) out[done + j] = members[start + j];
+        } else {
+            memcpy(out + done, values + start, size * sizeof *out);
+        }
+        done += size;
+    }
+    for (int64_t i = 0; members && i < done; i++) {
+        if (i + AHEAD < done) PREFETCH(&values[out[i + AHEAD]]);
+        out[i] = values[out[i]];
+    }
+}
+
+void cr_find_homes(const int64_t *samples, const int64_t *offsets, int64_t count, int32_t *homes) {
+    for (int64_t row = count - 1; row >= 0; row--) {
+        for (int64_t i = offsets[row + 1] - 1; i >= offsets[row]; i--) {
+            if (i >= AHEAD) PREFETCH(&homes[samples[i - AHEAD]]);
+            homes[samples[i]] = (int32_t)row + 1;
+        }
+    }
+}
+
+void cr_count_mates(const int64_t *samples, const int64_t *offsets, int64_t count, int32_t *homes,
+                    cr_tally *tallies, int64_t *sizes, int64_t *pairs) {
+    for (int64_t row = 0; row < count; row++) {
+        int64_t size = 0, together = 0;
+        for (int64_t i = offsets[row]; i < offsets[row + 1]; i++) {
+            if (i + AHEAD < offsets[count]) PREFETCH(&homes[samples[i + AHEAD]]);
+            const int32_t home = homes[samples[i]];
+            homes[samples[i]] = -1; /* counted */
+            size += home >= 0;
+            if (home <= 0) continue;
+            const int32_t before = tallies[home].row == row ? tallies[home].count : 0;
+            tallies[home] = (cr_tally){(int32_t)row, before + 1};
+            together += before;
+        }
+        sizes[row] = size, pairs[row] = together;
     }
 }
 

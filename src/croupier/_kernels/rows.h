@@ -16,6 +16,19 @@ int64_t cr_cut(const int64_t *counts, const int64_t *limits, int64_t kinds, int6
 void cr_gather(const int64_t *values, const int32_t *members, const int64_t *offsets,
                const int64_t *rows, int64_t count, int64_t *out);
 
+/* Sets each sample's home to the first row that holds it, counted from 1. */
+void cr_find_homes(const int64_t *samples, const int64_t *offsets, int64_t count, int32_t *homes);
+
+/* How many members of `row` have some home. */
+typedef struct {
+    int32_t row, count;
+} cr_tally;
+
+/* Counts each row's samples that no earlier place holds, and their pairs with the same home, where
+ * 0 is none. `tallies` starts as zeros, one for each home. It uses `homes` up. */
+void cr_count_mates(const int64_t *samples, const int64_t *offsets, int64_t count, int32_t *homes,
+                    cr_tally *tallies, int64_t *sizes, int64_t *pairs);
+
 /* Sums each row's values, strictly from left to right. */
 void cr_sum_rows(const double *values, const int64_t *offsets, int64_t count, double *out);
 

@@ -25,6 +25,8 @@ void cr_alias_draw(uint64_t key, const cr_bucket *buckets, int64_t size, int64_t
                    int64_t *positions, int64_t count) {
     const uint64_t bucket_key = hash64(key, 0), height_key = hash64(key, 1);
     for (int64_t i = 0; i < count; i++) {
+        if (i + AHEAD < count)
+            PREFETCH(&buckets[scale(hash64(bucket_key, positions[i + AHEAD]), size)]);
         const int64_t own = scale(hash64(bucket_key, positions[i]), size);
         const int64_t height = scale(hash64(height_key, positions[i]), depth);
         const cr_bucket bucket = buckets[own];

@@ -40,7 +40,8 @@ class Order(Plan):
         >>> cr.indices(5, start=10).take([4, 0])
         array([14, 10])
         """
-        return self._take(arrays.positions(positions, self._size), checks.count("epoch", epoch))
+        checked = arrays.positions(positions, self._size)
+        return self._take_many(checked, checks.count("epoch", epoch))
 
     def to_numpy(self, epoch: int = 0) -> Ints:
         """A whole epoch, as an `int64` array."""
@@ -138,6 +139,15 @@ class Order(Plan):
     def _take(self, positions: Ints, epoch: int) -> Ints:
         """The indices at these valid positions, which it leaves unchanged."""
 
+    def _take_many(self, positions: Ints, epoch: int) -> Ints:
+        """`_take` in chunks, which keeps the intermediate arrays in the cache."""
+        if len(positions) <= arrays.CHUNK:
+            return self._take(positions, epoch)
+        result = np.empty_like(positions)
+        for chunk in arrays.chunks(len(positions)):
+            result[chunk] = self._take(positions[chunk], epoch)
+        return result
+
     def _stream(self, draws: Ints, first_epoch: int = 0) -> Ints:
         """`_take` from the epochs laid end to end."""
         if not len(draws):
@@ -175,7 +185,7 @@ class Order(Plan):
 
     def _table(self, positions: Ints, epoch: int) -> Table:
         offsets = np.arange(len(positions) + 1, dtype=np.int64)
-        return Table(self._take(positions, epoch), offsets, WHOLE)
+        return Table(self._take_many(positions, epoch), offsets, WHOLE)
 
     def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
         if batch_size is None:
