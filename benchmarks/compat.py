@@ -69,22 +69,27 @@ def _mxnet():
                 for make in (partial(native, name), getattr(mxnet.io, name))
             )
         )
-        yield Row(f"MXNet C++ {name}", theirs / ours, "≥", 1)
+        yield Row(f"MXNet C++ `{name}`", theirs / ours, "≥", 1)
 
 
 def _mindspore():
-    """Its samplers run only inside a dataset, so both sides are read through the same one."""
+    """Its samplers run only inside a dataset, so both sides are read through the same one.
+
+    The dataset takes nearly all the time, so many short rounds tell more than one long one.
+    """
+    size = SIZE // 10
     upstream = importlib.import_module("mindspore.dataset")
-    source = np.arange(SIZE).reshape(-1, 1)
-    chosen, weights = list(range(SIZE)), standard_lengths(SIZE).tolist()
+    source = np.arange(size).reshape(-1, 1)
+    chosen, weights = list(range(size)), standard_lengths(size).tolist()
 
     def read(sampler):
         if hasattr(sampler, "bind"):
-            sampler = sampler.bind(SIZE)
+            sampler = sampler.bind(size)
         dataset = upstream.GeneratorDataset(source, ["index"], sampler=sampler).batch(4096)
         drain(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True))
 
-    race = partial(_race, "MindSpore", mindspore, upstream, read=read, rounds=1, target=TIE)
+    race = partial(_race, "MindSpore", mindspore, upstream, read=read, rounds=5, target=TIE)
+    race = partial(race, note=", 10^5 in a `GeneratorDataset`")
     yield race("DistributedSampler", 1, 0)
     yield race("SequentialSampler")
     yield race("RandomSampler")
@@ -98,7 +103,7 @@ def _race(system, ours, theirs, name, *args, read=drain, target=1, rounds=3, not
         read(getattr(module, name)(*args, **kwargs))
 
     slow, fast = seconds(partial(work, theirs), partial(work, ours), rounds=rounds)
-    return Row(f"{system} {name}{note}", slow / fast, "≥", target)
+    return Row(f"{system} `{name}`{note}", slow / fast, "≥", target)
 
 
 def _read_first(count, sampler):
