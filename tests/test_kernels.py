@@ -53,6 +53,13 @@ def test_the_vectorised_shuffle_equals_the_plain_one(key, size, count):
     assert _kernels.permute(key, size, positions).tolist() == expected
 
 
+@pytest.mark.parametrize("key", range(8))
+def test_a_mix_is_exact_at_its_very_last_draw(key):
+    tree, last = _kernels.MixTree(np.array([1, 1], np.int64)), 2**63 - 1
+    assert sorted(tree.count(key, last).tolist()) == [2**62 - 1, 2**62]
+    assert tree.route(key, [last])[2].tolist() == [2**62 - 1]
+
+
 small = st.integers(-1, 6)
 numbers = small | small | st.sampled_from([2**31, 2**62, 2**63 - 1, -(2**63)])
 ints = st.lists(numbers, max_size=4).map(lambda values: np.array(values, np.int64))

@@ -64,7 +64,7 @@ static inline uint64_t rotated(uint64_t hash, int bits) {
  * exactly the child's share; the draws inside split what chance is left. Every draw so has the
  * same chance, whatever the stride. Rounded strata would give a rank of five 50% for a 40% source.
  */
-static inline int64_t decide(const strata *s, uint64_t draw) {
+static inline uint64_t decide(const strata *s, uint64_t draw) {
     const uint64_t width = s->width, span = s->span;
 
     /* Both divisions multiply by a reciprocal, and may come out one too low. */
@@ -91,7 +91,7 @@ static inline int64_t decide(const strata *s, uint64_t draw) {
 }
 
 VECTORISED static void decide_all(strata s, const int64_t *restrict draws,
-                                  int64_t *restrict verdicts, int64_t count) {
+                                  uint64_t *restrict verdicts, int64_t count) {
     for (int64_t i = 0; i < count; i++) verdicts[i] = decide(&s, draws[i]);
 }
 
@@ -101,7 +101,7 @@ void cr_mix_route(uint64_t key, const cr_fork *forks, int64_t node, int64_t *dra
         for (int64_t i = 0; i < count; i++) sources[i] = ~node;
         return;
     }
-    int64_t *verdicts = sources; /* free until a leaf fills it */
+    uint64_t *verdicts = (uint64_t *)sources; /* free until a leaf fills it */
     decide_all(strata_of(key, forks, node), draws, verdicts, count);
 
     /* Writing to both sides spares a branch that no processor could predict. */
