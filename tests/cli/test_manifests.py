@@ -203,6 +203,11 @@ def test_labels_are_ints_only_if_that_loses_nothing(save):
         read_labels(path, "d")
 
 
+def test_quotes_around_a_label_are_no_part_of_it(save):
+    path = save("a.tsv", '"a"\t"b"\n"10"\t"x"\n9\t"y\n')
+    assert [read_labels(path, name).tolist() for name in "ab"] == [[10, 9], ["x", '"y']]
+
+
 @pytest.mark.parametrize("name", ["a[1].csv", "a*.csv", "a?.csv", "it's.csv", "duration=9/a.csv"])
 def test_a_file_name_stays_text(name, save):
     save("a1.csv", "duration\n99\n")

@@ -21,6 +21,7 @@ class Column(NamedTuple):
     sql: str  # its value in a row of the relation `samples`
     type: str = "VARCHAR"
     may_group_by_points: bool = False  # as where semicolons separate the cells
+    may_keep_quotes: bool = False  # as in TSV, where the reader takes them for text
 
     @property
     def text(self) -> str:

@@ -51,6 +51,8 @@ class Manifest:
     def labels(self, name: str) -> NDArray[Any]:
         column = self._column(name)
         text = f"trim({column.text})"
+        if column.may_keep_quotes:
+            text = rf"""regexp_replace({text}, '^"(.*)"$', '\1')"""
         is_empty = self._database.array(f"coalesce({text}, '') = ''")
         self._refuse(column, is_empty, "each sample needs a label")
         # As text, 10 would sort before 9, and the plan would differ from that of the same ints.

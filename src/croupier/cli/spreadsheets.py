@@ -41,7 +41,7 @@ def read_table(database: Database, format: str, wanted: Sequence[str]) -> list[C
         warn(f"{database.path}: empty rows, which are not counted as samples: {empty:,}")
     database.run(f"CREATE VIEW samples AS FROM lines WHERE rowid > {header} AND {is_sample}")
     return [
-        Column(name, cell, may_group_by_points=separator == ";")
+        Column(name, cell, may_group_by_points=separator == ";", may_keep_quotes=format == "tsv")
         for name, cell in zip(names, cells, strict=True)
     ]
 
