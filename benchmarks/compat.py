@@ -13,7 +13,7 @@ from benchmarks.measure import Row, drain, seconds, standard_lengths
 from croupier.compat import mindspore, mmpretrain, mxnet, s3prl
 
 SIZE = 10**6
-# Where both sides run the very same loop, timing noise alone decides which is ahead.
+# Where both sides spend their time in the same loop, timing noise alone decides which is ahead.
 TIE = 0.9
 
 
@@ -57,9 +57,9 @@ def _mxnet():
         gluon = importlib.import_module("mxnet.gluon.data")
         native = importlib.import_module("mxnet.gluon.data._internal").MXSampler
     race = partial(_race, "Gluon", mxnet, gluon)
-    yield race("SequentialSampler", SIZE, target=TIE, rounds=15)
+    yield race("SequentialSampler", SIZE, target=TIE)
     yield race("RandomSampler", SIZE)
-    yield race("FilterSampler", bool, range(SIZE))
+    yield race("FilterSampler", bool, range(SIZE), target=TIE)
     yield race("IntervalSampler", SIZE, 7)
     yield race("BatchSampler", range(SIZE), 256)
     for name in ("SequentialSampler", "RandomSampler"):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
+_SHORTEST_ROUND = 0.5  # seconds; or only short works could fit in a quiet spell
 
 
 class Row(NamedTuple):
@@ -32,9 +33,11 @@ def seconds(*works, rounds=5):
     for _ in range(rounds):
         for place, work in enumerate(works):
             gc.collect()
-            start = time.process_time()
-            work()
-            best[place] = min(best[place], time.process_time() - start)
+            start, calls = time.process_time(), 0
+            while (spent := time.process_time() - start) < _SHORTEST_ROUND:
+                work()
+                calls += 1
+            best[place] = min(best[place], spent / calls)
     return best
 
 
