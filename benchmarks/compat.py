@@ -13,8 +13,6 @@ from benchmarks.measure import Row, drain, seconds, standard_lengths
 from croupier.compat import mindspore, mmpretrain, mxnet, s3prl
 
 SIZE = 10**6
-# Where both sides spend their time in the same loop, timing noise alone decides which is ahead.
-TIE = 0.9
 
 
 def rows():
@@ -57,9 +55,9 @@ def _mxnet():
         gluon = importlib.import_module("mxnet.gluon.data")
         native = importlib.import_module("mxnet.gluon.data._internal").MXSampler
     race = partial(_race, "Gluon", mxnet, gluon)
-    yield race("SequentialSampler", SIZE, target=TIE)
+    yield race("SequentialSampler", SIZE)
     yield race("RandomSampler", SIZE)
-    yield race("FilterSampler", bool, range(SIZE), target=TIE)
+    yield race("FilterSampler", bool, range(SIZE))
     yield race("IntervalSampler", SIZE, 7)
     yield race("BatchSampler", range(SIZE), 256)
     for name in ("SequentialSampler", "RandomSampler"):
@@ -88,7 +86,7 @@ def _mindspore():
         dataset = upstream.GeneratorDataset(source, ["index"], sampler=sampler).batch(4096)
         drain(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True))
 
-    race = partial(_race, "MindSpore", mindspore, upstream, read=read, rounds=5, target=TIE)
+    race = partial(_race, "MindSpore", mindspore, upstream, read=read, rounds=5)
     race = partial(race, note=", 10^5 in a `GeneratorDataset`")
     yield race("DistributedSampler", 1, 0)
     yield race("SequentialSampler")
