@@ -58,7 +58,7 @@ plugins:
           paths: [src]
           options:
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "^__(getitem|iter|len)__$", "!^CroupierCallback$"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true

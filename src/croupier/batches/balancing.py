@@ -17,9 +17,10 @@ def balance(
 ) -> Batches:
     """The same batches, reordered so that those in each run of `group` cost about the same.
 
-    >>> singles = cr.batch_by_group(cr.indices(4), [0, 0, 0, 0], batch_size=1)
-    >>> cr.balance(singles, costs=[1, 9, 1, 9], group=2).tolist()
-    [[1], [3], [0], [2]]
+    Examples:
+        >>> singles = cr.batch_by_group(cr.indices(4), [0, 0, 0, 0], batch_size=1)
+        >>> cr.balance(singles, costs=[1, 9, 1, 9], group=2).tolist()
+        [[1], [3], [0], [2]]
 
     Args:
         batches: The plan to reorder. The runs follow its order, so they stay as random as it is.

@@ -27,9 +27,10 @@ def class_batches(
     The classes take turns evenly, and so do the samples of each, carrying on across epochs. Only a
     class smaller than `per_class` repeats a sample within a batch. No sampler splits these batches.
 
-    >>> plan = cr.class_batches(["a", "a", "b", "b", "c", "c"], classes=2, per_class=2)
-    >>> [len(batch) for batch in plan.tolist()]
-    [4, 4]
+    Examples:
+        >>> plan = cr.class_batches(["a", "a", "b", "b", "c", "c"], classes=2, per_class=2)
+        >>> [len(batch) for batch in plan.tolist()]
+        [4, 4]
 
     Args:
         labels: Each sample's class, as numbers or strings.

@@ -17,8 +17,9 @@ def batch_by_group(
 ) -> Batches:
     """Batches that each hold one group, such as an aspect ratio or a language.
 
-    >>> sorted(cr.batch_by_group(cr.indices(5), ["en", "de", "en", "de", "en"], 2).tolist())
-    [[0, 2], [1, 3], [4]]
+    Examples:
+        >>> sorted(cr.batch_by_group(cr.indices(5), ["en", "de", "en", "de", "en"], 2).tolist())
+        [[0, 2], [1, 3], [4]]
 
     Args:
         order: The samples. Shuffle it for new batch-mates in each epoch.

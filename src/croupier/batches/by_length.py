@@ -28,8 +28,9 @@ def batch_by_length(
 ) -> Batches:
     """Batches of similar lengths, whose size times their longest length is within `budget`.
 
-    >>> cr.batch_by_length(cr.indices(6), [2, 2, 2, 6, 3, 3], budget=6).tolist()
-    [[0, 1, 2], [3], [4, 5]]
+    Examples:
+        >>> cr.batch_by_length(cr.indices(6), [2, 2, 2, 6, 3, 3], budget=6).tolist()
+        [[0, 1, 2], [3], [4, 5]]
 
     Args:
         order: The samples. Shuffle it for new batch-mates in each epoch.

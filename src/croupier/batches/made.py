@@ -15,8 +15,9 @@ from croupier.batches.batches import Batches, Planned
 def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Batches:
     """Batches of your own, with croupier's dealing and resume.
 
-    >>> cr.batches_from(lambda epoch: [[0, 1], [epoch]], name="mine").tolist(epoch=7)
-    [[0, 1], [7]]
+    Examples:
+        >>> cr.batches_from(lambda epoch: [[0, 1], [epoch]], name="mine").tolist(epoch=7)
+        [[0, 1], [7]]
 
     Args:
         make: Returns an epoch's batches, none of them empty. It must give the same ones on every

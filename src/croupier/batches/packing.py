@@ -26,8 +26,9 @@ def pack(
 ) -> Batches:
     """Packs whose lengths sum to at most `capacity`, as few as best-fit decreasing makes.
 
-    >>> sorted(cr.pack(cr.indices(4), [7, 4, 3, 6], capacity=10).tolist())
-    [[0, 2], [3, 1]]
+    Examples:
+        >>> sorted(cr.pack(cr.indices(4), [7, 4, 3, 6], capacity=10).tolist())
+        [[0, 2], [3, 1]]
 
     Args:
         order: The samples. Shuffle it for new pack-mates in each epoch.
@@ -61,9 +62,10 @@ def pieces(lengths: ArrayLike, capacity: int) -> Pieces:
 
     It returns three arrays, `index`, `start` and `stop`. An empty sample is one empty piece.
 
-    >>> index, start, stop = cr.pieces([7, 3], capacity=5)
-    >>> index, stop - start
-    (array([0, 0, 1]), array([5, 2, 3]))
+    Examples:
+        >>> index, start, stop = cr.pieces([7, 3], capacity=5)
+        >>> index, stop - start
+        (array([0, 0, 1]), array([5, 2, 3]))
     """
     whole = arrays.counts("lengths", lengths).astype(np.int64)
     capacity = checks.count("capacity", capacity, least=1)

@@ -24,9 +24,10 @@ def balanced(
 ) -> Order:
     """A mix of the shuffled classes, whose shares follow `count ** power`.
 
-    >>> labels = np.array(["cat"] * 9 + ["lynx"])
-    >>> int((labels[cr.balanced(labels).to_numpy()] == "lynx").sum())
-    5
+    Examples:
+        >>> labels = np.array(["cat"] * 9 + ["lynx"])
+        >>> int((labels[cr.balanced(labels).to_numpy()] == "lynx").sum())
+        5
 
     Args:
         labels: Each sample's class, as numbers or strings.
@@ -51,8 +52,9 @@ def repeat_factors(
     The factor is `max(1, (threshold / frequency) ** power)`, and 1 for a sample with no category
     (Gupta, Dollár and Girshick, "LVIS", 2019).
 
-    >>> cr.repeat_factors([{"a"}, set(), {"a"}, {"b"}], 1).round(3)
-    array([1.414, 1.   , 1.414, 2.   ])
+    Examples:
+        >>> cr.repeat_factors([{"a"}, set(), {"a"}, {"b"}], 1).round(3)
+        array([1.414, 1.   , 1.414, 2.   ])
 
     Args:
         categories: For each sample, a list or set of its categories, as numbers or strings.

@@ -29,8 +29,9 @@ class Held(Order):
 def order_from(make: Callable[[int], ArrayLike], *, name: str) -> Order:
     """An order of your own. It holds one epoch in memory.
 
-    >>> cr.order_from(lambda epoch: [epoch, 9], name="mine").to_numpy(epoch=4)
-    array([4, 9])
+    Examples:
+        >>> cr.order_from(lambda epoch: [epoch, 9], name="mine").to_numpy(epoch=4)
+        array([4, 9])
 
     Args:
         make: Returns an epoch's indices. It must give the same ones on every rank and at every

@@ -27,9 +27,10 @@ def mix(
     Each source runs through its own epochs and carries on across the mix's, so it repeats nothing
     before it has shown everything. In every prefix, each is within 3 draws of its share.
 
-    >>> web, books = cr.parts([100, 10])
-    >>> int((cr.mix([web, books], [3, 1], size=20).to_numpy() >= 100).sum())
-    5
+    Examples:
+        >>> web, books = cr.parts([100, 10])
+        >>> int((cr.mix([web, books], [3, 1], size=20).to_numpy() >= 100).sum())
+        5
 
     Args:
         orders: The sources.

@@ -37,8 +37,9 @@ class Order(Plan):
     def take(self, positions: ArrayLike, *, epoch: int = 0) -> Ints:
         """The indices at these positions of an epoch, as an `int64` array.
 
-        >>> cr.indices(5, start=10).take([4, 0])
-        array([14, 10])
+        Examples:
+            >>> cr.indices(5, start=10).take([4, 0])
+            array([14, 10])
         """
         checked = arrays.positions(positions, self._size)
         return self._take_many(checked, checks.count("epoch", epoch))
@@ -71,8 +72,9 @@ class Order(Plan):
     def sort_by(self, keys: ArrayLike, *, reverse: bool = False) -> Order:
         """Sorted by `keys[index]`. Equal keys keep their order. It holds one epoch in memory.
 
-        >>> cr.indices(4).sort_by([9, 1, 9, 5], reverse=True).to_numpy()
-        array([0, 2, 3, 1])
+        Examples:
+            >>> cr.indices(4).sort_by([9, 1, 9, 5], reverse=True).to_numpy()
+            array([0, 2, 3, 1])
         """
         from croupier.orders.held import SortedBy
 
@@ -81,8 +83,9 @@ class Order(Plan):
     def repeat_each(self, times: int) -> Order:
         """Each item `times` times in a row.
 
-        >>> cr.indices(3).repeat_each(2).to_numpy()
-        array([0, 0, 1, 1, 2, 2])
+        Examples:
+            >>> cr.indices(3).repeat_each(2).to_numpy()
+            array([0, 0, 1, 1, 2, 2])
         """
         from croupier.orders.picking import Formula, Picked
 
@@ -94,8 +97,9 @@ class Order(Plan):
     def interleave(self, runs: int) -> Order:
         """Cut into `runs` runs that take turns. On that many ranks, each gets one unbroken run.
 
-        >>> cr.indices(7).interleave(3).to_numpy()
-        array([0, 3, 5, 1, 4, 6, 2])
+        Examples:
+            >>> cr.indices(7).interleave(3).to_numpy()
+            array([0, 3, 5, 1, 4, 6, 2])
         """
         from croupier.orders.picking import Formula, Picked
 
@@ -112,8 +116,9 @@ class Order(Plan):
     def cycle(self, size: int) -> Order:
         """Epochs of `size` items, cut from this order's epochs laid end to end.
 
-        >>> cr.indices(3).cycle(4).to_numpy(epoch=1)
-        array([1, 2, 0, 1])
+        Examples:
+            >>> cr.indices(3).cycle(4).to_numpy(epoch=1)
+            array([1, 2, 0, 1])
         """
         from croupier.orders.epochs import Cycle
 
@@ -128,8 +133,9 @@ class Order(Plan):
     def __getitem__(self, positions: Order | slice) -> Order:
         """The items at the positions that another order gives, or a lazy slice.
 
-        >>> cr.indices(10)[2:9:3].to_numpy()
-        array([2, 5, 8])
+        Examples:
+            >>> cr.indices(10)[2:9:3].to_numpy()
+            array([2, 5, 8])
         """
         from croupier.orders.picking import picked, sliced
 

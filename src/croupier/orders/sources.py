@@ -16,8 +16,9 @@ from croupier.orders.order import Order, Walk, check_orders
 def indices(size: int | Sized, *, start: int = 0) -> Order:
     """`start`, `start + 1`, and so on. `size` is an int, or anything with a `len`.
 
-    >>> cr.indices(3, start=5).to_numpy()
-    array([5, 6, 7])
+    Examples:
+        >>> cr.indices(3, start=5).to_numpy()
+        array([5, 6, 7])
     """
     length = _size_of("size", size)
     return _Range(length, checks.count("start", start, most=2**63 - 1 - length))
@@ -32,8 +33,9 @@ def subset(indices: ArrayLike) -> Order:
 def where(mask: ArrayLike) -> Order:
     """The places at which `mask` is true.
 
-    >>> cr.where([True, False, True]).to_numpy()
-    array([0, 2])
+    Examples:
+        >>> cr.where([True, False, True]).to_numpy()
+        array([0, 2])
     """
     checked = arrays.mask("mask", mask)
     return _Listed(Call(where, checked), np.flatnonzero(checked))
@@ -42,8 +44,9 @@ def where(mask: ArrayLike) -> Order:
 def parts(sizes: Iterable[int | Sized]) -> list[Order]:
     """One `indices` for each dataset of a concatenation, given their sizes or the datasets.
 
-    >>> cr.parts([3, 2])
-    [indices(3), indices(2, start=3)]
+    Examples:
+        >>> cr.parts([3, 2])
+        [indices(3), indices(2, start=3)]
     """
     entries = checks.listed("sizes", sizes)
     if not any(map(checks.is_many, entries)):

@@ -17,8 +17,9 @@ def weighted(
 ) -> Order:
     """Independent draws, each in proportion to the samples' weights.
 
-    >>> cr.weighted([0, 0, 5], size=4).to_numpy()
-    array([2, 2, 2, 2])
+    Examples:
+        >>> cr.weighted([0, 0, 5], size=4).to_numpy()
+        array([2, 2, 2, 2])
 
     Args:
         weights: One for each sample. A weight of 0 is never drawn.
@@ -43,8 +44,9 @@ def repeated(factors: ArrayLike, *, seed: Seed = 0) -> Order:
     The factors are rounded afresh in each epoch, in such a way that its length is always their
     sum, rounded. It holds one epoch in memory.
 
-    >>> sorted(cr.repeated([2, 0, 1]).to_numpy().tolist())
-    [0, 0, 2]
+    Examples:
+        >>> sorted(cr.repeated([2, 0, 1]).to_numpy().tolist())
+        [0, 0, 2]
     """
     return _Repeated(arrays.amounts("factors", factors), seeds.check_seed(seed))
 

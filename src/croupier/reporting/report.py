@@ -23,9 +23,10 @@ def report(
 ) -> Report:
     """What all ranks will do in the sampler's current epoch, from its start. It changes nothing.
 
-    >>> sampler = cr.Sampler(cr.indices(4), batch_size=2)
-    >>> cr.report(sampler, lengths=[1, 3, 2, 2]).padding
-    0.2
+    Examples:
+        >>> sampler = cr.Sampler(cr.indices(4), batch_size=2)
+        >>> cr.report(sampler, lengths=[1, 3, 2, 2]).padding
+        0.2
 
     Args:
         sampler: To see a job from one process, give it `rank=0` and the job's `world_size`.

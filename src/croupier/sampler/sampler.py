@@ -25,9 +25,10 @@ class Sampler:
     Each step takes the plan's next `world_size * (batch_size or 1)` items, of which rank `r` gets
     every `world_size`-th from the `r`-th on. A finished pass is followed by the next epoch.
 
-    >>> sampler = cr.Sampler(cr.indices(10), batch_size=2, rank=1, world_size=2)
-    >>> list(sampler)
-    [[1, 3], [5, 7], [9]]
+    Examples:
+        >>> sampler = cr.Sampler(cr.indices(10), batch_size=2, rank=1, world_size=2)
+        >>> list(sampler)
+        [[1, 3], [5, 7], [9]]
 
     Args:
         plan: An `Order` or `Batches`.
@@ -188,8 +189,9 @@ class Sampler:
 
         They are sorted by index, and the results of a repeated index by their place in the plan.
 
-        >>> cr.Sampler(cr.indices(3), rank=0, world_size=2).collect([["a", "c"], ["b", "pad"]])
-        ([0, 1, 2], ['a', 'b', 'c'])
+        Examples:
+            >>> cr.Sampler(cr.indices(3), rank=0, world_size=2).collect([["a", "c"], ["b", "pad"]])
+            ([0, 1, 2], ['a', 'b', 'c'])
 
         Args:
             results: For each rank, one flat list with a result for each sample, as yielded.

@@ -18,8 +18,9 @@ from croupier.compat.mindspore._seeding import MAX_SEED, UNSET, global_seed
 class DistributedSampler(BuiltinSampler):
     """One shard of the rows.
 
-    >>> list(DistributedSampler(3, 2, shuffle=False).bind(7))
-    [2, 5, 1]
+    Examples:
+        >>> list(DistributedSampler(3, 2, shuffle=False).bind(7))
+        [2, 5, 1]
 
     Args:
         num_shards: The number of shards, which take the rows in turn.
@@ -193,8 +194,9 @@ _BY_NAME: dict[str, type[BuiltinSampler]] = {
 def from_json(description: Mapping[str, Any] | str) -> BuiltinSampler:
     """The sampler that `to_json` described, given the dict or its JSON text.
 
-    >>> from_json(SequentialSampler(2).to_json())
-    SequentialSampler(start_index=2, num_samples=None)
+    Examples:
+        >>> from_json(SequentialSampler(2).to_json())
+        SequentialSampler(start_index=2, num_samples=None)
     """
     fields = json.loads(description) if isinstance(description, str) else description
     if not isinstance(fields, Mapping):

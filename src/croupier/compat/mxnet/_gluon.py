@@ -55,8 +55,9 @@ class FilterSampler:
 class IntervalSampler:
     """Every `interval`-th index from 0, and with `rollover` those from 1, from 2 and so on.
 
-    >>> list(IntervalSampler(7, 3))
-    [0, 3, 6, 1, 4, 2, 5]
+    Examples:
+        >>> list(IntervalSampler(7, 3))
+        [0, 3, 6, 1, 4, 2, 5]
     """
 
     def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
@@ -78,9 +79,10 @@ class IntervalSampler:
 class BatchSampler:
     """Lists of `batch_size` indices.
 
-    >>> sampler = BatchSampler(SequentialSampler(3), 2, "rollover")
-    >>> list(sampler), list(sampler)
-    ([[0, 1]], [[2, 0], [1, 2]])
+    Examples:
+        >>> sampler = BatchSampler(SequentialSampler(3), 2, "rollover")
+        >>> list(sampler), list(sampler)
+        ([[0, 1]], [[2, 0], [1, 2]])
 
     Args:
         sampler: Any iterable of indices.

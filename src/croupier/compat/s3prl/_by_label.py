@@ -17,8 +17,9 @@ from croupier.compat.s3prl._epochs import SEED, Seeded
 class GroupSameItemSampler(Seeded):
     """One batch for each distinct item, in the order in which they first appear.
 
-    >>> list(GroupSameItemSampler(["b", "a", "b"]))
-    [[0, 2], [1]]
+    Examples:
+        >>> list(GroupSameItemSampler(["b", "a", "b"]))
+        [[0, 2], [1]]
     """
 
     def __init__(self, items: Iterable[Hashable]) -> None:

@@ -20,8 +20,9 @@ from croupier.orders.sources import indices
 class MaxTimestampBatchSampler(Seeded):
     """Takes the samples in turn, and starts a new batch where the cost would pass `max_length`.
 
-    >>> list(MaxTimestampBatchSampler([3, 1, 4, 1, 5], max_length=8))
-    [[0, 1], [2, 3], [4]]
+    Examples:
+        >>> list(MaxTimestampBatchSampler([3, 1, 4, 1, 5], max_length=8))
+        [[0, 1], [2, 3], [4]]
 
     Args:
         lengths: Each sample's length. One that is too long for any batch is an error.

@@ -13,8 +13,9 @@ from croupier.sampler.ranks import Ranks, check_rank
 class DistributedBatchSamplerWrapper:
     """Every `num_replicas`-th batch, after halving the first ones until all ranks get as many.
 
-    >>> list(DistributedBatchSamplerWrapper([[0, 1, 2], [3], [4]], num_replicas=2, rank=1))
-    [[1, 2], [4]]
+    Examples:
+        >>> list(DistributedBatchSamplerWrapper([[0, 1, 2], [3], [4]], num_replicas=2, rank=1))
+        [[1, 2], [4]]
 
     Args:
         batch_sampler: Gives the same batches on all ranks.
