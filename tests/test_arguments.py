@@ -17,6 +17,7 @@ PACKS = cr.pack(THREE, [1, 1, 1], 2)
 NAMES = {"np": np, "pd": pd, "pa": pa, "THREE": THREE, "NAN": NAN, "PACKS": PACKS, **vars(cr)}
 
 WRONG_KIND = {
+    "subset(pd.Series([True, False], dtype=object))": "booleans",
     "indices(1e6)": r"size must be an int, got 1000000.0.*int\(\)",
     "indices(True)": "size must be an int",
     "indices('12')": "size must be an int",
@@ -78,6 +79,8 @@ WRONG_VALUE = {
     "balanced(['a', NAN])": r"labels\[1\] is nan",
     "balanced(pd.Series(['a', None], dtype='string'))": r"labels\[1\]",
     "balanced(pa.array(['a', None]).dictionary_encode())": r"labels\[1\]",
+    "balanced(pa.chunked_array([['a', None]]).dictionary_encode())": r"labels\[1\]",
+    "weighted(pa.chunked_array([[5, None, 7]]).dictionary_encode())": r"weights\[1\]",
     "balanced(pd.Categorical([1, None]))": r"labels\[1\]",
     "balanced([1], power=NAN)": "power must be from",
     "repeated([1, 1e12])": r"factors\[1\]",

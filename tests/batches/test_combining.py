@@ -96,3 +96,10 @@ def test_balance_evens_out_a_quadratic_cost_and_keeps_a_random_order():
     steps = costs[: len(costs) // 8 * 8].reshape(-1, 8)
     assert steps.max(axis=1).sum() / steps.mean(axis=1).sum() <= 1.005
     assert not has_trend_or_cycle(steps.max(axis=1))
+
+
+def test_dropping_the_last_step_of_a_balanced_plan_starves_no_sample():
+    singles_shuffled = cr.batch_by_group(cr.indices(43).shuffle(), [0] * 43, 1)
+    plan = cr.balance(singles_shuffled, range(43), group=8)
+    seen = {item for epoch in range(10) for (item,) in plan.tolist(epoch)[:40]}
+    assert seen == set(range(43))

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,3 +53,9 @@ def test_every_pair_of_classes_meets():
     pairs = Counter((a, b) for batch in plan.tolist() for a in batch for b in batch if a < b)
     assert len(pairs) == 21
     assert 900 < min(pairs.values()) <= max(pairs.values()) < 1100
+
+
+@pytest.mark.parametrize("top", [2**63, 2**80])
+def test_groups_that_are_large_hashes_stay_apart(top):
+    plan = cr.batch_by_group(cr.indices(3), [top + 1, top + 2, 5], 4)
+    assert plan == cr.batch_by_group(cr.indices(3), [1, 2, 0], 4)

@@ -135,3 +135,9 @@ def test_counts_are_exact_up_to_the_last_draw(weights, draw):
 def test_an_epoch_beyond_the_last_draw_is_refused():
     with pytest.raises(ValueError, match="last draw"):
         cr.mix(cr.parts([1, 1]), size=2**62).take([0], epoch=2)
+
+
+def test_a_weighted_pick_has_its_expected_mean_length_at_any_size():
+    picked = cr.subset([3, 1, 99])[cr.weighted([1, 3, 0], size=10**15)]  # (10 + 3 * 2) / 4
+    order = cr.mix([picked, cr.indices(1)], [1, 1], size=300, lengths=[8, 2, 0, 10])
+    assert abs((order.to_numpy() == 0).sum() - 100) <= 1

@@ -42,7 +42,7 @@ def amounts(name: str, values: ArrayLike, *, ndim: int = 1) -> Numbers:
 
 def counts(name: str, values: ArrayLike) -> Numbers:
     """Whole numbers from 0 to 2**62."""
-    array = _array(name, values, 1)
+    array = _numeric(name, _array(name, values, 1))
     if array.dtype.kind == "b" and array.size:
         raise TypeError(
             f"{name} must hold whole numbers, got booleans; cr.where(mask) gives a mask's indices"
@@ -71,6 +71,8 @@ def labels(name: str, values: ArrayLike) -> tuple[NDArray[Any], Codes]:
         array = np.array(array.tolist(), kind)
     if array.dtype.kind not in "SUMm":
         array = _numeric(name, array)
+    if array.dtype.kind == "f" and all(isinstance(value, int) for value in values):
+        array = np.array(values, object)  # ints beyond 63 bits, which floats would merge
     if array.dtype.kind in "fMm":
         refuse(name, array, np.isnan(array), "present")
     return encode(array)
@@ -115,6 +117,8 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
     torch = sys.modules.get("torch")
     if torch and isinstance(values, torch.Tensor) and values.is_floating_point():
         values = values.detach().double()  # NumPy has no bfloat16
+    if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
+        values = values.to_pylist()  # or Arrow would fill a dictionary column's gaps with a value
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:

@@ -56,9 +56,12 @@ class _Balanced(Planned):
         table = self._source._whole(epoch)
         require_entries("costs", len(self._costs), table.samples)
         span = min(self._group * (self._window or len(table)), len(table)) or 1
-        # From the costliest, so that the one short run, which must stay last, is the cheapest.
         rows = np.lexsort((-table.costs(self._costs), np.arange(len(table)) // span))
-        in_runs, rest = np.split(rows, [len(rows) - len(rows) % self._group])
+        # The one short run must stay last, where a sampler may drop it. It lies where the source's
+        # last batch does, or else the same cheap samples would end every epoch.
+        start = int(rows.argmax()) // self._group * self._group if len(rows) else 0
+        short = slice(start, start + len(rows) % self._group)
+        in_runs, rest = np.delete(rows, short), rows[short]
         if len(in_runs):
             in_runs = np.sort(in_runs.reshape(-1, self._group)).ravel()
             offsets = np.arange(0, len(in_runs) + 1, self._group)

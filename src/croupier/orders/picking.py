@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from croupier._base import checks
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
@@ -36,7 +38,15 @@ class Picked(Order):
         return self._source._reach_at(chosen)
 
     def _mean(self, by_sample: Numbers) -> float:
-        return self._source._mean(by_sample) if self._evenly else super()._mean(by_sample)
+        if self._evenly:
+            return self._source._mean(by_sample)
+        if self._source._fixed and not self._positions._fixed:
+            # The positions may know their mean, which is exact and spares a walk over every draw.
+            top = min(self._positions._limit, len(self._source))
+            if top <= max(len(by_sample), self._size):
+                samples = self._source._take_many(np.arange(top, dtype=np.int64), 0)
+                return self._positions._mean(by_sample.take(samples, mode="clip"))
+        return super()._mean(by_sample)
 
 
 class Formula(Order):
