@@ -1,4 +1,7 @@
+"""What needs no second process."""
+
 import pytest
+import torch
 from torch.utils.data import DataLoader
 
 import croupier as cr
@@ -27,3 +30,52 @@ def test_lightning_evaluates_a_tracked_loader_whole_each_time(stage, tmp_path):
     for _ in range(2):
         getattr(trainer, stage)(Module(), loader)
     assert seen == 2 * [[0, 1], [2, 3], [4]]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("accumulation", [1, 2])
+@pytest.mark.parametrize("crash", range(7))
+def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, tmp_path):
+    import lightning as L
+    from lightning.pytorch.callbacks import OnExceptionCheckpoint
+    from lightning.pytorch.plugins.environments import LightningEnvironment
+
+    from croupier.frameworks.lightning import SamplerCallback
+
+    plan, learnt = cr.indices(6).shuffle(), []
+
+    class Module(L.LightningModule):
+        def __init__(self, crash):
+            super().__init__()
+            self.weight, self.crash, self.pending = torch.nn.Parameter(torch.ones(1)), crash, []
+
+        def training_step(self, batch):
+            if len(learnt) + len(self.pending) == self.crash:
+                raise ArithmeticError
+            self.pending.append(batch.tolist())
+            return self.weight.sum()
+
+        def on_before_optimizer_step(self, optimizer):
+            learnt.extend(self.pending)
+            self.pending.clear()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    def fit(crash, **options):
+        sampler = cr.Sampler(plan, batch_size=2)
+        L.Trainer(
+            accelerator="cpu",
+            plugins=LightningEnvironment(),
+            logger=False,
+            enable_progress_bar=False,
+            max_epochs=3,
+            accumulate_grad_batches=accumulation,
+            callbacks=[OnExceptionCheckpoint(tmp_path, "crash"), SamplerCallback()],
+        ).fit(Module(crash), sampler.track(DataLoader(range(6), batch_sampler=sampler)), **options)
+
+    with pytest.raises(ArithmeticError):
+        fit(crash)
+    fit(None, ckpt_path=tmp_path / "crash.ckpt")
+    whole = cr.Sampler(plan, batch_size=2)
+    assert learnt == [batch for _ in range(3) for batch in whole]

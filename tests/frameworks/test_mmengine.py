@@ -42,6 +42,7 @@ RUNS = {
     },
     **RESUMES,
     **{name: run(evaluate=evaluation) for name, evaluation in EVALUATIONS.items()},
+    "trained twice": run(iterations=8, go_on_to=12),
     "seed 5": run(default_plan=True, seed=5),
     "no seed": run(resume=("seed 5", 2), default_plan=True, seed=None),
     "weights only": run(resume=("fixed", 2), resume_flag=False),
@@ -67,6 +68,10 @@ def test_both_loops_run_and_resume_without_loading_a_past_batch(outcomes, name):
 @pytest.mark.parametrize("plan", ["fixed", "budget"])
 def test_the_iteration_loop_resumes_on_another_number_of_ranks(outcomes, plan):
     outcomes.check_exact(f"{plan} by iter on 1")
+
+
+def test_training_again_carries_on(outcomes):
+    assert outcomes.steps("trained twice") == outcomes.steps("fixed by iter")
 
 
 @pytest.mark.parametrize("name", EVALUATIONS)

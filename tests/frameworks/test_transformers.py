@@ -19,6 +19,14 @@ RESUMES = {
     "max_steps": run(resume=("fixed", 8), max_steps=12),
     "callbacks rebuilt": run(resume=("fixed", 2), restore_callback_states_from_checkpoint=True),
     "callbacks rebuilt, again": run(resume=("callbacks rebuilt", 1)),
+    **{
+        name: run(resume=resume, options={"save_at": event}, save_strategy="no")
+        for name, resume, event in [
+            ("saves as a step ends", ("fixed", 2), "on_step_end"),
+            ("saves as a step begins", ("saves as a step ends", 1), "on_step_begin"),
+        ]
+    },
+    "saved before the first update": run(resume=("saves as a step begins", 0)),
     "persistent": run(resume=("fixed", 2), workers=2, dataloader_persistent_workers=True),
     "not strict": run("renamed", resume=("fixed", 2), options={"strict": False}),
 }

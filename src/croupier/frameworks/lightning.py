@@ -31,6 +31,8 @@ class SamplerCallback(Callback):
         self._strict = checks.flag("strict", strict)
         self._is_resuming = False
         self._loaded: dict[str, Any] | None = None  # waits for the loader, which is made later
+        self._settled: tuple[int, dict[str, Any]] | None = None  # the last update, and its state
+        self._is_interrupted = False
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
@@ -38,12 +40,18 @@ class SamplerCallback(Callback):
         if self._is_resuming:
             checkpoint[_KEY] = self._loaded
         elif trainer.train_dataloader is not None:
-            checkpoint[_KEY] = _train_loader(trainer).state_dict()
+            checkpoint[_KEY] = state = _train_loader(trainer).state_dict()
+            if self._is_interrupted and self._settled:
+                update, settled = self._settled
+                if update == trainer.global_step and settled != state:
+                    checkpoint[_KEY] = settled  # the batches since then never reached the weights
+                    _saved_batch_progress(checkpoint)["is_last_batch"] = False
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        if trainer.state.fn == TrainerFn.FITTING:
+        has_trained = checkpoint["global_step"] or checkpoint.get(_KEY)  # not so for a tuner's
+        if trainer.state.fn == TrainerFn.FITTING and has_trained:
             self._is_resuming, self._loaded = True, checkpoint.get(_KEY)
             _amend_saved_loop(checkpoint, self._loaded)
 
@@ -58,9 +66,21 @@ class SamplerCallback(Callback):
         if self._is_resuming:
             self._restore(loader.sampler, epoch)
             _set_batches_done(trainer, len(loader) - loader._batches_in(loader.sampler.remaining))
+        self._is_interrupted = False
+        self._settle(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _require_length(trainer, trainer.current_epoch)
+        self._settle(trainer)
+
+    def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+        if self._settled and self._settled[0] != trainer.global_step:
+            self._settle(trainer)
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        self._is_interrupted = True
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _refuse_second_sharding(trainer.val_dataloaders)
@@ -70,6 +90,9 @@ class SamplerCallback(Callback):
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _refuse_second_sharding(trainer.predict_dataloaders)
+
+    def _settle(self, trainer: Trainer) -> None:
+        self._settled = trainer.global_step, _train_loader(trainer).state_dict()
 
     def _restore(self, sampler: Sampler, epoch: int) -> None:
         if self._loaded is None:
@@ -102,6 +125,10 @@ def _require_length(trainer: Trainer, epoch: int) -> None:
 # Lightning has no public way to do what follows.
 
 
+def _saved_batch_progress(checkpoint: dict[str, Any]) -> Any:
+    return checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+
+
 def _amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) -> None:
     loop = checkpoint["loops"]["fit_loop"]
     loop["state_dict"].pop("combined_loader", None)  # a copy that is restored only sometimes
@@ -109,7 +136,7 @@ def _amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) 
         return
     # Its counts of epochs are off after a resume, or when max_steps has cut an epoch short.
     begun, epochs = state["epoch"] + 1, loop["epoch_progress"]
-    reached_end = loop["epoch_loop.batch_progress"]["is_last_batch"]
+    reached_end = _saved_batch_progress(checkpoint)["is_last_batch"]
     ended = begun if reached_end and epochs["current"]["processed"] >= begun else begun - 1
     for counts in epochs.values():
         counts.update(ready=begun, started=begun, processed=ended, completed=ended)

@@ -110,6 +110,8 @@ class SamplerHook(Hook):  # type: ignore[misc]
         loop = runner.train_loop
         if (sampler := _track(loop)) is None:
             return
+        if sampler is self._sampler and self._loaded is None:  # train() again, to go on
+            self._loaded = {"sampler": sampler.state_dict(), "seed": None}
         self._sampler = sampler
         if isinstance(loop, IterBasedTrainLoop):
             loop.dataloader_iterator = self._endless(runner, sampler)

@@ -115,9 +115,10 @@ class CroupierCallback(TrainerCallback, ExportableState):
         loader = kwargs["train_dataloader"]
         require_length("the Trainer", self._length, loader.sampler.epoch, len(loader))
 
-    def on_step_end(
+    def on_optimizer_step(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
+        """Not at the step's end, where an earlier callback may already have saved."""
         sampler = kwargs["train_dataloader"].sampler
         self._saved = {"sampler": sampler.state_dict(), "per_update": _per_update(sampler, args)}
 
@@ -131,6 +132,7 @@ class CroupierCallback(TrainerCallback, ExportableState):
         if "sampler" not in saved:
             raise StateError(f"the checkpoint holds no sampler state; {_START_OVER}")
         sampler.load_state_dict(saved["sampler"], strict=self._strict)
+        self._saved = {key: saved[key] for key in ("sampler", "per_update")}  # for an early save
         epoch, left = sampler.epoch, sampler.remaining
         actual = (epoch, len(sampler) - left) if left else (epoch + 1, 0)
         if actual != assumed:
@@ -139,7 +141,7 @@ class CroupierCallback(TrainerCallback, ExportableState):
                 f"an update took {before} of the plan's items and now takes {now}, so make ranks × "
                 f"gradient_accumulation_steps (× the batch size, for an Order) {before} again"
                 if before != now
-                else "resume on as many ranks as before, or from another checkpoint"
+                else "resume on as many ranks as before, unless an epoch was once cut or restarted"
             )
             raise StateError(
                 f"the checkpoint is at batch {actual[1]} of epoch {actual[0]}, but the Trainer "

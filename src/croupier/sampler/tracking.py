@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _ONE_FOR_ONE = (
-    "it must yield one batch for each step of this sampler. If a framework shards it a second "
-    "time, which loses data, use its adapter in croupier.frameworks"
+    "it must yield one batch for each step of this sampler, in every pass, so a generator serves "
+    "only once. If a framework shards it a second time, which loses data, use its adapter in "
+    "croupier.frameworks"
 )
 
 

@@ -121,6 +121,9 @@ def train(trial):
         **config,
     )
     runner.train()
+    if total := options.get("go_on_to"):
+        runner.train_loop._max_iters = total
+        runner.train()
     if evaluation:
         runner.test()
 

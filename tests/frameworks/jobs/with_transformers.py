@@ -35,6 +35,17 @@ class NameCheckpoints(TrainerCallback):
             self._trial.checkpoint.symlink_to(f"checkpoint-{state.global_step}")
 
 
+class SaveEarly(TrainerCallback):
+    """Saves as `enable_jit_checkpoint` does on a signal: before any later callback has run."""
+
+    def __init__(self, event, trial, trainer):
+        def save(args, state, control, **kwargs):
+            trainer._save_checkpoint(trainer.model, None)
+            NameCheckpoints(trial).on_save(args, state, control)
+
+        setattr(self, event, save)
+
+
 def train(trial):
     run, options = trial.run, trial.options
     defaults = {
@@ -62,6 +73,8 @@ def train(trial):
         trainer = PlanFiltering(**common, keep=keep, plan=lambda dataset: plan[: len(dataset)])
     else:
         trainer = PlanTrainer(**common, plan=plan, strict_plan=options.get("strict", True))
+    if event := options.get("save_at"):
+        trainer.callback_handler.callbacks.insert(0, SaveEarly(event, trial, trainer))
     trainer.train(resume_from_checkpoint=trial.resume_from and str(trial.resume_from))
 
 
