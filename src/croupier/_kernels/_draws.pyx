@@ -29,7 +29,7 @@ cdef int64_t MAX_SIZE = 2**62
 
 
 cdef class Owner:
-    """Has NumPy allocate a table, since it asks for huge pages, which halve a random read."""
+    """Has NumPy allocate a table, since it asks for huge pages, which speed up random reads."""
 
     cdef unsigned char[::1] memory
 

@@ -46,11 +46,7 @@ class Order(Plan):
 
     def to_numpy(self, epoch: int = 0) -> Ints:
         """A whole epoch, as an `int64` array."""
-        epoch = checks.count("epoch", epoch)
-        result = np.empty(self._size, np.int64)
-        for chunk in arrays.chunks(self._size):
-            result[chunk] = self._take(_span(chunk), epoch)
-        return result
+        return self._take_many(range(self._size), checks.count("epoch", epoch))
 
     def shuffle(
         self, seed: Seed = 0, *, blocks: int | ArrayLike | None = None, window: int = 8
@@ -145,13 +141,13 @@ class Order(Plan):
     def _take(self, positions: Ints, epoch: int) -> Ints:
         """The indices at these valid positions, which it leaves unchanged."""
 
-    def _take_many(self, positions: Ints, epoch: int) -> Ints:
+    def _take_many(self, positions: range | Ints, epoch: int) -> Ints:
         """`_take` in chunks, which keeps the intermediate arrays in the cache."""
-        if len(positions) <= arrays.CHUNK:
-            return self._take(positions, epoch)
-        result = np.empty_like(positions)
+        if len(positions) <= arrays.CHUNK:  # as a sampler's blocks are; a copy would slow them
+            return self._take(_as_array(positions), epoch)
+        result = np.empty(len(positions), np.int64)
         for chunk in arrays.chunks(len(positions)):
-            result[chunk] = self._take(positions[chunk], epoch)
+            result[chunk] = self._take(_as_array(positions[chunk]), epoch)
         return result
 
     def _stream(self, draws: Ints, first_epoch: int = 0) -> Ints:
@@ -170,7 +166,7 @@ class Order(Plan):
         return result
 
     def _walk(self) -> Iterator[Ints]:
-        return (self._take(_span(chunk), 0) for chunk in arrays.chunks(self._size))
+        return (self._take(chunk, 0) for chunk in in_chunks(iter([range(self._size)])))
 
     def _reach(self) -> Reach:
         return self._walk()
@@ -214,8 +210,10 @@ def check_orders(values: Any) -> list[Order]:
 def in_chunks(reach: Reach) -> Iterator[Ints]:
     for piece in reach:
         for chunk in arrays.chunks(len(piece)):
-            yield _span(chunk) + piece.start if isinstance(piece, range) else piece[chunk]
+            yield _as_array(piece[chunk])
 
 
-def _span(chunk: slice) -> Ints:
-    return np.arange(chunk.start, chunk.stop, dtype=np.int64)
+def _as_array(values: range | Ints) -> Ints:
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, dtype=np.int64)
+    return values

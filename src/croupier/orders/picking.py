@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from croupier._base import checks
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
@@ -44,7 +42,7 @@ class Picked(Order):
             # The positions may know their mean, which is exact and spares a walk over every draw.
             top = min(self._positions._limit, len(self._source))
             if top <= max(len(by_sample), self._size):
-                samples = self._source._take_many(np.arange(top, dtype=np.int64), 0)
+                samples = self._source._take_many(range(top), 0)
                 return self._positions._mean(by_sample.take(samples, mode="clip"))
         return super()._mean(by_sample)
 
