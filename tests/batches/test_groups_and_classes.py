@@ -55,7 +55,7 @@ def test_every_pair_of_classes_meets():
     assert 900 < min(pairs.values()) <= max(pairs.values()) < 1100
 
 
-@pytest.mark.parametrize("top", [2**63, 2**80])
-def test_groups_that_are_large_hashes_stay_apart(top):
-    plan = cr.batch_by_group(cr.indices(3), [top + 1, top + 2, 5], 4)
+@pytest.mark.parametrize(("top", "kind"), [(2**63, int), (2**80, int), (2**63, np.uint64)])
+def test_groups_that_are_large_hashes_stay_apart(top, kind):
+    plan = cr.batch_by_group(cr.indices(3), [kind(top + 1), kind(top + 2), 5], 4)
     assert plan == cr.batch_by_group(cr.indices(3), [1, 2, 0], 4)

@@ -71,8 +71,8 @@ def labels(name: str, values: ArrayLike) -> tuple[NDArray[Any], Codes]:
         array = np.array(array.tolist(), kind)
     if array.dtype.kind not in "SUMm":
         array = _numeric(name, array)
-    if array.dtype.kind == "f" and all(isinstance(value, int) for value in values):
-        array = np.array(values, object)  # ints beyond 63 bits, which floats would merge
+    if array.dtype.kind == "f" and all(isinstance(value, numbers.Integral) for value in values):
+        array = np.array(list(map(int, values)), object)  # floats would merge those beyond 63 bits
     if array.dtype.kind in "fMm":
         refuse(name, array, np.isnan(array), "present")
     return encode(array)
