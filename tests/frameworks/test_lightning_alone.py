@@ -1,5 +1,7 @@
 """What needs no second process."""
 
+import warnings
+
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -79,3 +81,43 @@ def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, 
     fit(None, ckpt_path=tmp_path / "crash.ckpt")
     whole = cr.Sampler(plan, batch_size=2)
     assert learnt == [batch for _ in range(3) for batch in whole]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_search_for_the_learning_rate_is_no_resume(tmp_path):
+    import lightning as L
+    from lightning.pytorch.plugins.environments import LightningEnvironment
+    from lightning.pytorch.tuner import Tuner
+
+    from croupier.frameworks.lightning import SamplerCallback
+
+    plan, seen = cr.indices(6).shuffle(), []
+
+    class Module(L.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+
+        def training_step(self, batch):
+            seen.append(batch.tolist())
+            return self.weight.sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    sampler, whole = (cr.Sampler(plan, batch_size=2) for _ in range(2))
+    module, loader = Module(), sampler.track(DataLoader(range(6), batch_sampler=sampler))
+    trainer = L.Trainer(
+        accelerator="cpu",
+        plugins=LightningEnvironment(),
+        barebones=True,
+        default_root_dir=tmp_path,
+        max_epochs=2,
+        callbacks=[SamplerCallback()],
+    )
+    Tuner(trainer).lr_find(module, loader, num_training=4, update_attr=False)
+    seen.clear()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "the checkpoint holds no sampler state")
+        trainer.fit(module, loader)
+    assert seen == [batch for _ in range(2) for batch in whole]

@@ -31,7 +31,8 @@ class SamplerCallback(Callback):
         self._strict = checks.flag("strict", strict)
         self._is_resuming = False
         self._loaded: dict[str, Any] | None = None  # waits for the loader, which is made later
-        self._settled: tuple[int, dict[str, Any]] | None = None  # the last update, and its state
+        self._settled_step: int | None = None  # the last update
+        self._settled_state: dict[str, Any] = {}
         self._is_interrupted = False
 
     def on_save_checkpoint(
@@ -40,12 +41,9 @@ class SamplerCallback(Callback):
         if self._is_resuming:
             checkpoint[_KEY] = self._loaded
         elif trainer.train_dataloader is not None:
-            checkpoint[_KEY] = state = _train_loader(trainer).state_dict()
-            if self._is_interrupted and self._settled:
-                update, settled = self._settled
-                if update == trainer.global_step and settled != state:
-                    checkpoint[_KEY] = settled  # the batches since then never reached the weights
-                    _saved_batch_progress(checkpoint)["is_last_batch"] = False
+            checkpoint[_KEY] = _train_loader(trainer).state_dict()
+            if self._is_interrupted and self._settled_step == trainer.global_step:
+                _rewind(checkpoint, self._settled_state)  # later batches never reached the weights
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
@@ -74,7 +72,7 @@ class SamplerCallback(Callback):
         self._settle(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-        if self._settled and self._settled[0] != trainer.global_step:
+        if self._settled_step != trainer.global_step:
             self._settle(trainer)
 
     def on_exception(
@@ -92,7 +90,8 @@ class SamplerCallback(Callback):
         _refuse_second_sharding(trainer.predict_dataloaders)
 
     def _settle(self, trainer: Trainer) -> None:
-        self._settled = trainer.global_step, _train_loader(trainer).state_dict()
+        state = _train_loader(trainer).state_dict()
+        self._settled_step, self._settled_state = trainer.global_step, state
 
     def _restore(self, sampler: Sampler, epoch: int) -> None:
         if self._loaded is None:
@@ -125,8 +124,10 @@ def _require_length(trainer: Trainer, epoch: int) -> None:
 # Lightning has no public way to do what follows.
 
 
-def _saved_batch_progress(checkpoint: dict[str, Any]) -> Any:
-    return checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+def _rewind(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
+    if checkpoint[_KEY] != state:
+        checkpoint[_KEY] = state
+        checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"] = False
 
 
 def _amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) -> None:
@@ -136,7 +137,7 @@ def _amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) 
         return
     # Its counts of epochs are off after a resume, or when max_steps has cut an epoch short.
     begun, epochs = state["epoch"] + 1, loop["epoch_progress"]
-    reached_end = _saved_batch_progress(checkpoint)["is_last_batch"]
+    reached_end = loop["epoch_loop.batch_progress"]["is_last_batch"]
     ended = begun if reached_end and epochs["current"]["processed"] >= begun else begun - 1
     for counts in epochs.values():
         counts.update(ready=begun, started=begun, processed=ended, completed=ended)
