@@ -1,7 +1,5 @@
 """What needs no second process."""
 
-import warnings
-
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -9,11 +7,19 @@ from torch.utils.data import DataLoader
 import croupier as cr
 
 
+def trainer_in(folder, **options):
+    import lightning as L  # slow, so not while tests are collected
+    from lightning.pytorch.plugins.environments import LightningEnvironment
+
+    return L.Trainer(
+        accelerator="cpu", plugins=LightningEnvironment(), default_root_dir=folder, **options
+    )
+
+
 @pytest.mark.filterwarnings("ignore:Couldn't infer the batch indices")
 @pytest.mark.parametrize("stage", ["validate", "test", "predict"])
 def test_lightning_evaluates_a_tracked_loader_whole_each_time(stage, tmp_path):
-    import lightning as L  # slow, so not while tests are collected
-    from lightning.pytorch.plugins.environments import LightningEnvironment
+    import lightning as L
 
     seen = []
 
@@ -26,9 +32,7 @@ def test_lightning_evaluates_a_tracked_loader_whole_each_time(stage, tmp_path):
 
     sampler = cr.Sampler(cr.indices(5), batch_size=2)
     loader = sampler.track(DataLoader(range(5), batch_sampler=sampler))
-    trainer = L.Trainer(
-        accelerator="cpu", plugins=LightningEnvironment(), barebones=True, default_root_dir=tmp_path
-    )
+    trainer = trainer_in(tmp_path, barebones=True)
     for _ in range(2):
         getattr(trainer, stage)(Module(), loader)
     assert seen == 2 * [[0, 1], [2, 3], [4]]
@@ -40,7 +44,6 @@ def test_lightning_evaluates_a_tracked_loader_whole_each_time(stage, tmp_path):
 def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, tmp_path):
     import lightning as L
     from lightning.pytorch.callbacks import OnExceptionCheckpoint
-    from lightning.pytorch.plugins.environments import LightningEnvironment
 
     from croupier.frameworks.lightning import SamplerCallback
 
@@ -66,9 +69,8 @@ def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, 
 
     def fit(crash, **options):
         sampler = cr.Sampler(plan, batch_size=2)
-        L.Trainer(
-            accelerator="cpu",
-            plugins=LightningEnvironment(),
+        trainer_in(
+            tmp_path,
             logger=False,
             enable_progress_bar=False,
             max_epochs=3,
@@ -83,10 +85,9 @@ def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, 
     assert learnt == [batch for _ in range(3) for batch in whole]
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore", "error:the checkpoint holds no sampler state")
 def test_a_search_for_the_learning_rate_is_no_resume(tmp_path):
     import lightning as L
-    from lightning.pytorch.plugins.environments import LightningEnvironment
     from lightning.pytorch.tuner import Tuner
 
     from croupier.frameworks.lightning import SamplerCallback
@@ -107,17 +108,8 @@ def test_a_search_for_the_learning_rate_is_no_resume(tmp_path):
 
     sampler, whole = (cr.Sampler(plan, batch_size=2) for _ in range(2))
     module, loader = Module(), sampler.track(DataLoader(range(6), batch_sampler=sampler))
-    trainer = L.Trainer(
-        accelerator="cpu",
-        plugins=LightningEnvironment(),
-        barebones=True,
-        default_root_dir=tmp_path,
-        max_epochs=2,
-        callbacks=[SamplerCallback()],
-    )
+    trainer = trainer_in(tmp_path, barebones=True, max_epochs=2, callbacks=[SamplerCallback()])
     Tuner(trainer).lr_find(module, loader, num_training=4, update_attr=False)
     seen.clear()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "the checkpoint holds no sampler state")
-        trainer.fit(module, loader)
+    trainer.fit(module, loader)
     assert seen == [batch for _ in range(2) for batch in whole]
