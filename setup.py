@@ -11,10 +11,13 @@ KERNELS = Path("src/croupier/_kernels")
 FLAGS = ["/O2", "/std:c11"] if sys.platform == "win32" else ["-O3", "-std=c11", "-g0"]
 
 
-def extension(name, *algorithms):
+def extension(binding):
+    """`_rows.pyx` binds `rows.h`, and is built with each C file that includes it."""
+    header = f'#include "{binding.stem[1:]}.h"'
+    algorithms = [each for each in sorted(KERNELS.glob("*.c")) if header in each.read_text()]
     return Extension(
-        f"croupier._kernels.{name}",
-        sources=[f"{KERNELS}/{name}.pyx", *(f"{KERNELS}/{each}.c" for each in algorithms)],
+        f"croupier._kernels.{binding.stem}",
+        sources=[each.as_posix() for each in (binding, *algorithms)],
         depends=sorted(map(str, KERNELS.glob("*.h"))),
         include_dirs=[str(KERNELS)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
@@ -25,11 +28,7 @@ def extension(name, *algorithms):
 
 setup(
     ext_modules=cythonize(
-        [
-            extension("_draws", "shuffle", "hands", "weighted", "mix"),
-            extension("_rows", "rows", "pack"),
-            extension("_legacy", "legacy"),
-        ],
+        [extension(binding) for binding in sorted(KERNELS.glob("*.pyx"))],
         build_dir="build/cython",
     ),
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
