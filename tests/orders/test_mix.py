@@ -141,3 +141,10 @@ def test_a_weighted_pick_has_its_expected_mean_length_at_any_size():
     picked = cr.subset([3, 1, 99])[cr.weighted([1, 3, 0], size=10**15)]  # (10 + 3 * 2) / 4
     order = cr.mix([picked, cr.indices(1)], [1, 1], size=300, lengths=[8, 2, 0, 10])
     assert abs((order.to_numpy() == 0).sum() - 100) <= 1
+
+
+def test_a_source_without_replacement_counts_by_the_samples_that_it_draws():
+    """Both samples come in each of its epochs, so its mean length is 5, whatever their weights."""
+    lopsided = cr.weighted([1000, 1], replacement=False)
+    order = cr.mix([lopsided, cr.indices(1, start=2)], [1, 1], size=600, lengths=[1, 9, 5])
+    assert (order.to_numpy() == 2).sum() == 300

@@ -2,6 +2,8 @@
 
 import json
 import warnings
+from collections import deque
+from itertools import islice
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,8 +14,24 @@ from tests.plans import flat, items_of, job, plans
 geometries = st.tuples(
     st.integers(1, 5),
     st.none() | st.integers(1, 3),
-    st.sampled_from(["spread", "spread", "pad", "uneven"]),
+    st.sampled_from(["spread", "spread", "pad", "drop", "uneven"]),
+    st.none() | st.integers(0, 4),
 )
+
+
+class Prefetching:
+    """Keeps some steps ahead of its consumer, as a loader with workers does."""
+
+    def __init__(self, sampler, ahead):
+        self.sampler, self.ahead = sampler, ahead
+
+    def __iter__(self):
+        steps = iter(self.sampler)
+        waiting = deque(islice(steps, self.ahead))
+        for step in steps:
+            waiting.append(step)
+            yield waiting.popleft()
+        yield from waiting
 
 
 class Job(RuleBasedStateMachine):
@@ -25,9 +43,16 @@ class Job(RuleBasedStateMachine):
         self.saved = self.samplers[0].state_dict()
 
     def launch(self, geometry):
-        self.ranks, batch_size, self.remainder = geometry
+        self.ranks, batch_size, self.remainder, ahead = geometry
         self.stride = self.ranks * (batch_size or 1)
+        lengths = [len(items_of(self.plan, epoch)) for epoch in range(3)]  # they repeat from there
+        if self.remainder == "drop" and min(lengths) < self.stride:
+            self.remainder = "pad"
         self.samplers = job(self.plan, self.ranks, batch_size=batch_size, remainder=self.remainder)
+        self.loaders = [
+            each if ahead is None else each.track(Prefetching(each, ahead))
+            for each in self.samplers
+        ]
 
     def move(self, epoch, position, moves_on=False):
         self.epoch, self.origin, self.position = epoch, position, position
@@ -35,7 +60,7 @@ class Job(RuleBasedStateMachine):
         self.moves_on, self.has_completed = moves_on, False
 
     def steps_for(self, items):
-        return -(-items // self.stride)
+        return items // self.stride if self.remainder == "drop" else -(-items // self.stride)
 
     @rule(limit=st.integers(1, 12))
     def iterate(self, limit):
@@ -44,7 +69,7 @@ class Job(RuleBasedStateMachine):
             self.move(self.epoch + 1, 0)
         steps = self.steps_for(len(self.items) - self.origin)
         completes = limit >= steps - (self.remainder == "uneven")
-        passes = [iter(sampler) for sampler in self.samplers]
+        passes = [iter(loader) for loader in self.loaders]
         got = [list(each) if completes else [next(each) for _ in range(limit)] for each in passes]
         self.position = self.samplers[0].state_dict()["position"]
         if completes:
@@ -58,8 +83,22 @@ class Job(RuleBasedStateMachine):
         seen = []
         for sampler, own in zip(self.samplers, map(flat, got), strict=True):
             seen += own[: len(own) - sampler.padding * completes]
-        assert sorted(seen) == sorted(flat(self.items[self.origin : self.position]))
+        stop = min(self.position, self.origin + steps * self.stride)
+        assert sorted(seen) == sorted(flat(self.items[self.origin : stop]))
         self.moves_on = self.has_completed = completes
+
+    @rule(more=st.integers(0, 2), limit=st.integers(1, 12))
+    def loop_over_epochs(self, more, limit):
+        first = self.epoch + self.moves_on
+        if not self.moves_on and self.position == len(self.items):
+            return  # a pinned end and an empty epoch are unfinished or not by how they came about
+        loops = [sampler.epochs(first + more) for sampler in self.samplers]
+        for epoch in range(first, first + more):
+            assert {next(loop) for loop in loops} == {epoch}
+            if epoch != self.epoch:
+                self.move(epoch, 0)
+            self.iterate(limit)
+        assert [list(loop) for loop in loops] == [[]] * self.ranks
 
     @rule(rank=st.integers(0, 4))
     def save(self, rank):

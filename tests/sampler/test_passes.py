@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from itertools import islice
 
+import numpy as np
 import pytest
 
 import croupier as cr
@@ -174,3 +175,49 @@ def test_long_passes_cross_blocks_without_a_seam():
     for batch_size in [None, 7, 50_000]:
         sampler = cr.Sampler(order, batch_size=batch_size, rank=1, world_size=2, remainder="uneven")
         assert flat(list(sampler)) == order.to_numpy()[1::2].tolist()
+
+
+def test_a_set_epoch_for_another_epoch_does_not_pin_a_load(sampler):
+    sampler.set_epoch(0)
+    sampler.load_state_dict(loaded(2, 6).state_dict())
+    assert list(sampler) == epoch(3)
+
+
+def test_after_seeking_to_the_end_epochs_starts_with_the_next(sampler):
+    sampler.seek(3)
+    assert list(sampler.epochs(3)) == [1, 2]
+
+
+def test_seeking_stepping_and_breaking_off_inside_epochs_moves_on(sampler):
+    seen = []
+    for number in islice(sampler.epochs(2), 5):
+        sampler.seek(1)
+        seen.append((number, next(iter(sampler))))
+    assert seen == [(0, epoch(0)[1]), (1, epoch(1)[1])]
+
+
+@pytest.mark.parametrize("maker", [cr.order_from, cr.batches_from])
+def test_a_pass_plans_its_epoch_once(maker):
+    calls = []
+
+    def make(number):
+        calls.append(number)
+        return range(600) if maker is cr.order_from else [[index] for index in range(600)]
+
+    sampler = cr.Sampler(maker(make, name="counted"))
+    assert [len(list(sampler)) for _ in range(3)] == [600] * 3
+    assert calls == [0, 1, 2]
+
+
+def test_an_epoch_is_freed_before_the_next_is_planned():
+    size, held = 10**6, []
+
+    def make(number):
+        held.append(tracemalloc.get_traced_memory()[0])
+        return np.arange(size) + 2**40
+
+    tracemalloc.start()
+    order = cr.order_from(make, name="measured")
+    order.take([0], epoch=1)
+    tracemalloc.stop()
+    assert held[1] - held[0] < size  # an epoch takes 8 bytes a sample

@@ -114,3 +114,32 @@ def test_an_unordered_or_tracked_loader_is_refused():
     loader = by_batch_sampler()
     with pytest.raises(ValueError, match="tracked already"):
         loader.sampler.track(loader)
+
+
+def test_a_loader_that_sets_epoch_0_at_start_up_leaves_a_loaded_state_intact():
+    sampler = cr.Sampler(ORDER, batch_size=4)
+    sampler.load_state_dict({**sampler.state_dict(), "epoch": 2, "position": 8})
+
+    def counting_for_itself():
+        sampler.set_epoch(0)
+        yield from sampler
+
+    assert list(sampler.track(counting_for_itself())) == batches(2)[2:]
+    assert (sampler.epoch, sampler.remaining) == (2, 0)
+
+
+def test_a_resume_within_the_loaders_dropped_tail_yields_nothing_and_moves_on():
+    loader = by_sampler(drop_last=True)
+    loader.load_state_dict({**loader.state_dict(), "position": 99})
+    assert [list(loader), list(loader)] == [[], batches(1)[:25]]
+
+
+def test_moving_the_sampler_during_a_tracked_pass_warns_once():
+    loader = by_batch_sampler()
+    old = iter(loader)
+    next(old)
+    loader.set_epoch(5)
+    with pytest.warns(UserWarning, match="uncounted") as caught:
+        assert list(old) == batches(0)[1:]
+    assert [each.filename for each in caught] == [__file__]
+    assert list(loader) == batches(5)
