@@ -10,14 +10,19 @@ from croupier._kernels._draws import (
     permute,
 )
 from croupier._kernels._rows import count_mates, cut, gather, group, pack, sum_rows
+from croupier._kernels._shares import cut_evenly, even, even_rows, even_within
 
 __all__ = [
     "AliasTable",
     "MixTree",
     "count_mates",
     "cut",
+    "cut_evenly",
     "deal_hands",
     "draw_cards",
+    "even",
+    "even_rows",
+    "even_within",
     "exponentials",
     "gather",
     "group",

@@ -1,0 +1,246 @@
+"""How one batch of the whole job is shared out among ranks and micro-batches."""
+
+import math
+from itertools import pairwise
+from typing import Any, Self, final
+
+import numpy as np
+
+from croupier import _kernels
+from croupier._base import arrays, checks
+from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.call import Call, replay
+from croupier._base.checks import MAX_HELD
+from croupier._base.exact import offsets_of
+from croupier._base.plan import Plan, drawn, require_entries
+from croupier.sampler import evening
+
+_MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
+
+
+@final
+class Split:
+    """Makes each batch of a plan one step of the whole job, and shares it out among the ranks.
+
+    Without `lengths`, rank `r` gets the `r`-th run of the batch, and sizes differ by at most one.
+    With them, samples are chosen so that the costliest rank costs as little as can be found, and
+    that choice may improve in a later release.
+
+    Examples:
+        >>> Split().share(range(5), 2)
+        [[0, 1, 2], [3, 4]]
+        >>> sorted(Split([9, 7, 3, 1]).share(range(4), 2))
+        [[0, 3], [1, 2]]
+
+    Args:
+        lengths: The length of each sample, by index.
+        costs: What to even out, if not `lengths`; their squares, say.
+        padded: Whether samples together cost their number times the largest, and not their sum.
+            Ranks may then hold different numbers of samples.
+        micro_batches: Cuts each rank's part again by the same rule, so that a step is a list of
+            this many micro-batches. With `lengths`, the costliest comes first.
+        budget: Cuts it into as few micro-batches as can be found, equally many on every rank, whose
+            `lengths` (summed or `padded`) are within this. Ranks may hold different numbers of
+            samples.
+    """
+
+    __slots__ = ("_budget", "_call", "_costs", "_digits", "_lengths", "_micro_batches", "_padded")
+
+    def __init__(
+        self,
+        lengths: ArrayLike | None = None,
+        *,
+        costs: ArrayLike | None = None,
+        padded: bool = False,
+        micro_batches: int | None = None,
+        budget: float | None = None,
+    ) -> None:
+        self._lengths = lengths = _optional_amounts("lengths", lengths)
+        costs = _optional_amounts("costs", costs)
+        self._costs = lengths if costs is None else costs
+        self._padded = checks.flag("padded", padded)
+        self._micro_batches = checks.optional_count(
+            "micro_batches", micro_batches, least=1, most=MAX_HELD
+        )
+        self._budget = (
+            None if budget is None else checks.positive("budget", budget, most=_MAX_BUDGET)
+        )
+        self._call = Call(
+            Split,
+            *([] if lengths is None else [lengths]),
+            costs=costs,
+            padded=self._padded,
+            micro_batches=self._micro_batches,
+            budget=self._budget,
+        )
+        for name in ("costs", "padded", "budget"):
+            if lengths is None and name in self._call.options:
+                raise ValueError(f"{name} needs lengths, as in Split(lengths, {name}=...)")
+        if lengths is not None and costs is not None and len(costs) != len(lengths):
+            raise ValueError(
+                f"costs has {len(costs):,} entries, but lengths has {len(lengths):,}; "
+                "give one of each for every sample"
+            )
+        if self._budget and self._micro_batches:
+            raise ValueError(
+                f"budget={self._budget} decides the number of micro-batches, so it excludes "
+                f"micro_batches={self._micro_batches}; give only one"
+            )
+        self._digits = _float_digits(lengths) if lengths is not None and self._budget else 0
+
+    def share(self, samples: ArrayLike, world_size: int) -> list[Any]:
+        """What each rank would get of this batch: a list of samples, or of micro-batches.
+
+        Samples are repeated only if there are too few to leave no list empty. For lengths that are
+        known only at run time, use `Split(lengths).share(range(len(lengths)), world_size)`.
+        """
+        batch = arrays.counts("samples", samples).astype(np.int64)
+        world_size = checks.count("world_size", world_size, least=1)
+        if not len(batch):
+            raise ValueError("samples is empty, but every rank must get at least one")
+        places, offsets = self._arrange(batch, world_size, "spread", 1)
+        shared = batch.take(places, mode="wrap")
+        rows = [shared[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
+        if not self._nests:
+            return rows
+        each = len(rows) // world_size
+        return [rows[first : first + each] for first in range(0, len(rows), each)]
+
+    def __repr__(self) -> str:
+        return repr(self._call)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Split) and self._fingerprint == other._fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self._fingerprint)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return replay, (self._call.name, False, self._call.args, self._call.options)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @property
+    def _fingerprint(self) -> str:
+        return self._call.fingerprint
+
+    @property
+    def _nests(self) -> bool:
+        """Whether a rank's step is a list of micro-batches."""
+        return bool(self._micro_batches or self._budget)
+
+    def _check(self, plan: Plan, remainder: str, min_size: int) -> None:
+        """Refuses what can be foreseen when a sampler is made."""
+        if remainder == "uneven":
+            raise ValueError(
+                "remainder='uneven' does not go with a split, under which every rank takes part "
+                "in every step; use remainder='spread'"
+            )
+        if remainder != "spread" and (self._padded or self._budget):
+            raise ValueError(
+                f"remainder={remainder!r} makes all parts equally large, but a split with "
+                f"{'budget' if self._budget else 'padded'} chooses their sizes; use "
+                "remainder='spread', and give the plan drop_last to leave out short batches"
+            )
+        if self._lengths is not None:
+            marks = drawn(plan, "lengths", len(self._lengths))
+            if self._budget:
+                for chunk in arrays.chunks(len(marks)):
+                    self._limit(chunk.start + np.flatnonzero(marks[chunk]), min_size)
+
+    def _run(
+        self, size: int, world_size: int, rank: int, remainder: str, min_size: int
+    ) -> tuple[int, ...]:
+        """Without lengths: the edges of one rank's rows, as places of `_arrange`."""
+        each = self._micro_batches or 1
+        total = _dealt(size, world_size * each, remainder, min_size)
+        start, stop = _edge(total, world_size, rank), _edge(total, world_size, rank + 1)
+        return tuple([start + _edge(stop - start, each, row) for row in range(each + 1)])
+
+    def _arrange(
+        self, samples: Ints, world_size: int, remainder: str, min_size: int
+    ) -> tuple[Ints, Ints]:
+        """The places and offsets of all rows, which are micro-batches or parts, rank after rank.
+
+        Place `p` is `samples[p % len(samples)]`, and a repeat if it lies beyond them.
+        """
+        if self._lengths is not None:
+            require_entries("lengths", len(self._lengths), samples)
+        each = self._micro_batches or 1
+        if limit := self._limit(samples, min_size):
+            each = evening.fewest(limit, self._padded, world_size, min_size)
+        parts = world_size * each
+        total = _dealt(len(samples), parts, remainder, min_size)
+        if total > MAX_HELD:
+            raise ValueError(
+                f"a step of {parts:,} parts would hold {total:,} samples, but at most 2**31 - 1 "
+                "can be shared out; use smaller batches, or fewer ranks or micro-batches"
+            )
+        if self._costs is None:
+            turns = np.arange(parts, dtype=np.int64).reshape(each, world_size).T.ravel()
+            sizes = total // parts + (turns < total % parts)
+            return np.arange(total, dtype=np.int64), offsets_of(sizes)
+        if total != len(samples):
+            samples = np.resize(samples, total)
+            limit = self._limit(samples, min_size)
+        costs = evening.whole(self._costs[samples])
+        homes = evening.even_out(costs, limit, self._padded, world_size, each, min_size)
+        places, sizes = _kernels.group(homes, parts)
+        return places.astype(np.int64), offsets_of(sizes)
+
+    def _limit(self, samples: Ints, min_size: int) -> evening.Limit | None:
+        """The budget and these samples' lengths, which must fit it.
+
+        Floats that will be summed are rounded up to a unit in which every sum within the budget is
+        exact. As adding floats is monotonic, the true lengths sum to no more, in whatever order.
+        """
+        if self._lengths is None or self._budget is None:
+            return None
+        lengths, budget = self._lengths[samples].astype(np.float64), self._budget
+        if (is_long := lengths > budget).any():
+            raise self._too_long(int(samples[is_long.argmax()]), 1)
+        if self._digits:
+            shift = self._digits - math.frexp(math.nextafter(budget, 0) or budget)[1]
+            lengths, budget = np.ldexp(lengths, shift), math.ldexp(budget, shift)
+        if not self._padded:
+            lengths = np.ceil(lengths).astype(np.int64)
+        limit = evening.Limit(lengths, max(int(budget), 1))
+        if min_size > 1 and (is_long := limit.sizes < min_size).any():
+            raise self._too_long(int(samples[is_long.argmax()]), min_size)
+        return limit
+
+    def _too_long(self, sample: int, min_size: int) -> ValueError:
+        assert self._lengths is not None
+        several = f"so min_size={min_size} such samples are " if min_size > 1 else ""
+        return ValueError(
+            f"lengths[{sample}] is {self._lengths[sample]}, {several}above the split's budget of "
+            f"{self._budget}; raise the budget, or leave such samples out with cr.where"
+        )
+
+
+def _optional_amounts(name: str, values: ArrayLike | None) -> Numbers | None:
+    return None if values is None else arrays.amounts(name, values)
+
+
+def _float_digits(lengths: Numbers) -> int:
+    """The binary digits of the floats that the lengths may be summed in; 0 for whole numbers."""
+    if lengths.dtype.kind != "f":
+        return 0
+    with np.errstate(all="ignore"):
+        return 24 if np.array_equal(lengths, lengths.astype(np.float32)) else 53
+
+
+def _dealt(size: int, parts: int, remainder: str, min_size: int) -> int:
+    """How many samples a batch of this size gives, with its repeats and without those dropped."""
+    if remainder != "spread":
+        size += -size % parts if remainder == "pad" else -(size % parts)
+    return max(size, parts * min_size)
+
+
+def _edge(size: int, runs: int, run: int) -> int:
+    """Where this run starts, of runs whose sizes differ by at most one, the larger first."""
+    return run * (size // runs) + min(run, size % runs)
