@@ -123,6 +123,7 @@ def test_the_step_after_a_state(done, ranks, epoch, step):
         ("plan train.csv --budget 60", "--length: one of 'id', 'tokens'"),
         ("plan train.csv --batch-size 2 --length [/x]", r"no column is named '\[/x\]'"),
         ("plan train.csv --pack 60 --length duration", "whole lengths, but row 0 has 0.25"),
+        (f"plan {JOB} --budget 60 --format kaldi --no-header", "is for csv and tsv"),
         (f"show {JOB} --batch-size 4", "either --step or --state"),
         (f"show {JOB} --batch-size 4 --step 20", "9 steps.*--epoch 2 --step 2"),
         (f"show {JOB} --batch-size 4 --state train.csv", "not JSON"),
@@ -150,6 +151,24 @@ def test_a_list_needs_no_column_name():
     assert ask("plan utt2dur --budget 5")["fill"] == 0.8
 
 
+@pytest.mark.parametrize(
+    ("name", "line", "options"),
+    [
+        ("a.csv", "u{0}|{1}|{2}", "--no-header --length column1 --balance-by column2"),
+        ("segments", "u{0} r{2} 0 {1}", "--balance-by recording"),
+        ("a.txt", "u{0} {1},80", "--format espnet"),
+    ],
+)
+def test_the_printed_python_reads_as_the_command_does(name, line, options, monkeypatch):
+    Path(name).write_text("\n".join(line.format(i, n, i % 3) for i, n in enumerate(TOKENS)))
+    job = f"{name} --pack 64 {options}"
+    shown = ask(f"plan {job}")
+    [sampler] = samplers_of(shown["python"], 1, monkeypatch)
+    assert shown["samples"] == len(TOKENS)
+    assert shown["fill"] == cr.report(sampler, lengths=TOKENS).to_dict()["fill"]
+    assert ask(f"show {job} --step 3")["ranks"][0]["samples"] == flat(sampler.step(3))
+
+
 def test_a_plan_that_skips_everything():
     line = f"{JOB} --budget 0.5 --oversize skip"
     assert ask(f"plan {line} --plot a.png")["skipped"] == 101
@@ -171,6 +190,19 @@ def test_a_missing_extra_says_how_to_install_it():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr == "error: this needs duckdb; install it with: pip install 'croupier[cli]'\n"
+
+
+def test_ctrl_c_during_the_imports_is_quiet():
+    code = """if True:
+        import sys, croupier.cli
+        def interrupt(event, details):
+            if event == "import" and details[0] == "duckdb":
+                raise KeyboardInterrupt
+        sys.addaudithook(interrupt)
+        croupier.cli.main()
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
 
 
 def test_a_terminal_gets_progress_and_the_columns_that_fit():

@@ -20,13 +20,15 @@ def main() -> None:
     try:
         with from_extra("cli"):
             from croupier.cli.commands import app
+        app(prog_name="croupier")
     except ModuleNotFoundError as error:
         sys.exit(f"error: {error}")
-    app(prog_name="croupier")
+    except KeyboardInterrupt:  # Typer sees only those that come once it runs
+        sys.exit(130)
 
 
 def read_lengths(
-    path: str | PathLike[str], column: str, *, format: str | None = None
+    path: str | PathLike[str], column: str, *, format: str | None = None, header: bool = True
 ) -> NDArray[np.float64]:
     """A manifest's column of lengths, as `--length` reads it.
 
@@ -34,17 +36,18 @@ def read_lengths(
         path: The manifest.
         column: The column's name, in any letter case.
         format: What `--format` takes; by default the file's name settles it.
+        header: False for a CSV or TSV that begins with a sample, as `--no-header` says.
 
     Raises:
         ValueError: The file is unclear, or a length is empty, negative or not a number.
     """
     with from_extra("cli"):
         from croupier.cli.manifest import Manifest
-    return Manifest(path, format, [column]).lengths(column)
+    return Manifest(path, format, [column], header=header).lengths(column)
 
 
 def read_labels(
-    path: str | PathLike[str], column: str, *, format: str | None = None
+    path: str | PathLike[str], column: str, *, format: str | None = None, header: bool = True
 ) -> NDArray[Any]:
     """A manifest's column of labels, as `--balance-by` reads it: ints if all are, or else strings.
 
@@ -52,4 +55,4 @@ def read_labels(
     """
     with from_extra("cli"):
         from croupier.cli.manifest import Manifest
-    return Manifest(path, format, [column]).labels(column)
+    return Manifest(path, format, [column], header=header).labels(column)

@@ -34,6 +34,14 @@ class Job:
     format: Annotated[
         str | None, _option("Manifest", "NAME", f"If the name hides it: {', '.join(FORMATS)}.")
     ] = None
+    no_header: Annotated[
+        bool,
+        Option(
+            "--no-header",
+            help="A CSV or TSV begins with a sample; its columns are column0, column1, ...",
+            rich_help_panel="Manifest",
+        ),
+    ] = False
     budget: Annotated[
         float | None, _option("Plan", "NUMBER", "Padded batches, with size × longest within this.")
     ] = None
@@ -77,15 +85,16 @@ class Job:
     @cached_property
     def table(self) -> Manifest:
         wanted = [name for name in (self.length, self.balance_by) if name is not None]
-        return Manifest(self.manifest, self.format, wanted)
+        return Manifest(self.manifest, self.format, wanted, header=not self.no_header)
 
     @cached_property
     def length_column(self) -> str | None:
         if self.length is not None or not (self.budget or self.pack):
             return self.length
-        if len(names := self.table.names) == 1 or names == ["id", "value"]:
-            return names[-1]
-        raise ValueError(f"name the lengths with --length: one of {', '.join(map(repr, names))}")
+        if (name := self.table.length_name) is not None:
+            return name
+        names = ", ".join(map(repr, self.table.names))
+        raise ValueError(f"name the lengths with --length: one of {names}")
 
     @cached_property
     def lengths(self) -> Numbers | None:

@@ -1,6 +1,9 @@
 """A file with a row for each sample. A sample's index is its row, counted from 0."""
 
 import json
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -21,16 +24,28 @@ class Manifest:
     """`wanted` names the columns that will be asked for, which tells a header from a sample."""
 
     def __init__(
-        self, path: str | PathLike[str], format: str | None, wanted: Sequence[str] = ()
+        self,
+        path: str | PathLike[str],
+        format: str | None,
+        wanted: Sequence[str] = (),
+        *,
+        header: bool = True,
     ) -> None:
         if not Path(path).is_file():
             raise FileNotFoundError(f"{path} is not a file; give the path of one manifest")
         self._database = Database(Path(path))
-        self._columns = formats.read(self._database, format, wanted)
+        self._columns = formats.read(self._database, format, wanted, checks.flag("header", header))
         self.names = [column.name for column in self._columns]
         [(self.size,)] = self._database.run("SELECT count(*) FROM samples")
         if not self.size:
             raise self._database.fault("it has no samples")
+
+    @property
+    def length_name(self) -> str | None:
+        """The column of lengths, if only one can be meant."""
+        if len(self.names) == 1 or self.names == ["id", "value"]:
+            return self.names[-1]
+        return next((column.name for column in self._columns if column.is_length), None)
 
     def lengths(self, name: str) -> NDArray[np.float64]:
         column = self._column(name)
@@ -59,7 +74,9 @@ class Manifest:
         is_int = f"coalesce(TRY_CAST({text} AS BIGINT)::VARCHAR = {text}, false)"
         if self._database.array(is_int).all():
             return self._database.array(f"{text}::BIGINT")
-        return self._database.array(text)
+        labels = self._database.array(text)
+        _note_twins(labels)
+        return labels
 
     def rows(self, samples: Sequence[int]) -> dict[int, dict[str, Any]]:
         """These rows' cells, by row and column."""
@@ -118,8 +135,21 @@ class Manifest:
             row, count = int(is_bad.argmax()), int(is_bad.sum())
             query = f"SELECT {column.text} FROM samples LIMIT 1 OFFSET {row}"
             [(cell,)] = self._database.run(query)
+            rule = next(
+                (hint for like, hint in column.hints if re.fullmatch(like, cell or "")), rule
+            )
             others = f", the first of {count:,} such" if count > 1 else ""
             raise self._database.fault(
                 f"{column.name!r} is {checks.show(cell) if cell else 'empty'} in row {row} "
                 f"(samples count from 0){others}; {rule}"
             )
+
+
+def _note_twins(labels: NDArray[Any]) -> None:
+    """An accent may be part of its letter or follow it, and no table shows which."""
+    forms = Counter(unicodedata.normalize("NFC", label) for label in set(labels))
+    if twins := sorted(form for form, count in forms.items() if count > 1):
+        warn(
+            f"the label {checks.show(twins[0])} comes in several Unicode forms, which count as "
+            "different labels; normalize the file, as to NFC"
+        )

@@ -14,9 +14,10 @@ def script(job: Job) -> str:
     if read:
         lines.append(f"from croupier.cli import {', '.join(f'read_{name}' for name in read)}")
     lines.append("")
+    layout = {"format": job.format, "header": False if job.no_header else None}
     for name in read:
         arguments = repr(str(job.manifest)), repr(columns[name])
-        lines.append(f"{name} = {_call(f'read_{name}', *arguments, format=job.format)}")
+        lines.append(f"{name} = {_call(f'read_{name}', *arguments, **layout)}")
     if "labels" in read:
         lines.append(f"order = cr.balanced(labels, seed={job.seed})")
     else:
