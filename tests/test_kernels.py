@@ -1,15 +1,68 @@
-"""The kernels against a second implementation in plain Python, and against any input at all."""
+"""The kernels against plain Python on valid input, and their guards against any other."""
 
 import contextlib
+import functools
+import itertools
+import math
+import operator
+from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from croupier import _kernels
 
 keys = st.integers(0, 2**64 - 1)
+turns = st.integers(0, 600) | st.integers(0, 2**63 - 1)
+VALID = {}  # each kernel's call, and the strategy of its arguments
+
+
+def ints(values):
+    return np.array(values, np.int64)
+
+
+def codes(values):
+    return np.array(values, np.int32)
+
+
+def offsets_of(rows):
+    return ints([0, *itertools.accumulate(map(len, rows))])
+
+
+def flat(rows):
+    return [value for row in rows for value in row]
+
+
+def rows_of(values, offsets):
+    return [list(values[start:stop]) for start, stop in itertools.pairwise(offsets)]
+
+
+def plain(result):
+    return [each.tolist() for each in result] if isinstance(result, tuple) else result.tolist()
+
+
+def exactly(count, values):
+    return st.lists(values, min_size=count, max_size=count)
+
+
+def up_to(most, values, least=0):
+    """Lists whose length is uniform, so that many are longer than a vector or a prefetch."""
+    return st.integers(least, most).flatmap(lambda count: exactly(count, values))
+
+
+def valid(name, call=None):
+    """Turns a function that draws a kernel's arguments into a decorator for its test."""
+
+    def register(draw_arguments):
+        VALID[name] = call or getattr(_kernels, name), st.composite(draw_arguments)()
+        return given(VALID[name][1])
+
+    return register
+
+
+# Draws
 
 
 def hash64(key, counter):
@@ -41,16 +94,213 @@ def permuted(key, size, value):
     return value if value < size else permuted(key, size, value)
 
 
+@valid("hashes")
+def counters(draw):
+    return draw(keys), np.array(draw(up_to(9, keys)), np.uint64)
+
+
+@counters
+def test_hashes(args):
+    key, counters = args
+    assert plain(_kernels.hashes(*args)) == [hash64(key, each) for each in counters.tolist()]
+
+
 def test_the_hash_is_splitmix64():
     published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
     assert _kernels.hashes(1234567, range(3)).tolist() == published
 
 
-@given(keys, st.integers(1, 600) | st.integers(1, 2**62), st.integers(1, 300))
-def test_the_vectorised_shuffle_equals_the_plain_one(key, size, count):
-    positions = [size * i // count for i in range(count)]
-    expected = [permuted(key, size, position) for position in positions]
-    assert _kernels.permute(key, size, positions).tolist() == expected
+@valid("permute")
+def positions(draw):
+    size, count = draw(st.integers(1, 600) | st.integers(1, 2**62)), draw(st.integers(0, 300))
+    return draw(keys), size, ints([size * i // count for i in range(count)])
+
+
+@positions
+def test_permute(args):
+    key, size, positions = args
+    assert plain(_kernels.permute(*args)) == [permuted(key, size, p) for p in positions.tolist()]
+
+
+@valid("draw_cards")
+def cards(draw):
+    sizes = st.sampled_from([1, 2, 5, 300]) | st.integers(1, 2**62)
+    runs = draw(up_to(4, st.tuples(st.integers(0, 1), sizes, turns, st.integers(1, 12))))
+    rows = [(deck, size, abs(last - i)) for deck, size, last, n in runs for i in range(n)]
+    return draw(keys), *(ints([row[column] for row in rows]) for column in range(3))
+
+
+@cards
+def test_draw_cards(args):
+    assert plain(_kernels.draw_cards(*args)) == [
+        permuted(hash64(hash64(args[0], deck), turn // size), size, turn % size)
+        for deck, size, turn in zip(*plain(args[1:]), strict=True)
+    ]
+
+
+def hands_from_the_start(key, size, hand):
+    dealt, deck, passes = hand % size, [], itertools.count()
+    while True:
+        if len(deck) < dealt:
+            pass_key, wanted = hash64(key, next(passes)), dealt - len(deck)
+            fresh = [permuted(pass_key, size, i) for i in range(size)]
+            clashes = [i for i in range(wanted) if fresh[i] in deck]
+            spares = [i for i in range(wanted, size) if fresh[i] not in deck]
+            for clash, spare in zip(clashes, spares, strict=False):
+                fresh[clash], fresh[spare] = fresh[spare], fresh[clash]
+            deck += fresh
+        yield list(range(size)) * (hand // size) + deck[:dealt]
+        del deck[:dealt]
+
+
+@valid("deal_hands")
+def hands(draw):
+    decks = draw(st.integers(0, 3))
+    sizes, firsts, counts = (
+        ints(draw(exactly(decks, st.integers(*ends)))) for ends in [(1, 12), (0, 30), (0, 6)]
+    )
+    return draw(keys), sizes, draw(st.integers(1, 14)), firsts, counts
+
+
+@hands
+def test_deal_hands(args):
+    key, sizes, hand, firsts, counts = args
+    expected = []
+    for deck, (size, first, count) in enumerate(zip(*plain((sizes, firsts, counts)), strict=True)):
+        hands = hands_from_the_start(hash64(key, deck), size, hand)
+        expected += flat(itertools.islice(hands, first, first + count))
+    assert plain(_kernels.deal_hands(*args)) == expected
+
+
+def exponential(key):
+    uniforms = (hash64(key, counter) for counter in itertools.count())
+    for whole in itertools.count():
+        falling = [next(uniforms)]
+        while (uniform := next(uniforms)) < falling[-1]:
+            falling.append(uniform)
+        if len(falling) % 2:
+            return whole + (falling[0] >> 11 | 1) / 2**53
+
+
+@valid("exponentials")
+def variates(draw):
+    return draw(keys), draw(st.integers(0, 40))
+
+
+@variates
+def test_exponentials(args):
+    key, count = args
+    expected = [exponential(hash64(key, i)) for i in range(count)]
+    assert plain(_kernels.exponentials(*args)) == expected
+
+
+def weights_of(draw):
+    """Some are 0, and their mean is at least 1."""
+    top = draw(st.sampled_from([3, 1000, 2**59]))
+    weights = draw(up_to(12, st.just(0) | st.integers(0, top), least=1))
+    weights[draw(st.integers(0, len(weights) - 1))] += max(len(weights) - sum(weights), 0)
+    return ints(weights)
+
+
+def weighted_draws(draw):
+    first = draw(st.integers(0, 50) | st.integers(0, 2**62))
+    run = range(first, first + draw(st.integers(0, 40)))
+    return weights_of(draw), draw(keys), ints([*run, *draw(up_to(10, turns))])
+
+
+def alias_buckets(weights):
+    depth, keeps, aliases = sum(weights) // len(weights), list(weights), {}
+    donors = [i for i, weight in enumerate(weights) if weight >= depth]
+    shorts = [i for i, weight in enumerate(weights) if weight < depth]
+    while shorts:
+        short = shorts.pop(0)
+        aliases[short] = donors[0]
+        keeps[donors[0]] -= depth - keeps[short]
+        if keeps[donors[0]] < depth:
+            shorts.insert(0, donors.pop(0))
+    return depth, keeps, aliases
+
+
+@valid("AliasTable.draw", lambda w, *args: _kernels.AliasTable(w).draw(*args))(weighted_draws)
+def test_alias_table(args):
+    weights, key, positions = args
+    (depth, keeps, aliases), expected = alias_buckets(weights.tolist()), []
+    for position in positions.tolist():
+        own = hash64(hash64(key, 0), position) * len(weights) >> 64
+        height = hash64(hash64(key, 1), position) * depth >> 64
+        expected.append(own if height < keeps[own] else aliases[own])
+    assert plain(_kernels.AliasTable(weights).draw(key, positions)) == expected
+    assert weights[expected].all()
+
+
+def mix_tree(weights):
+    """A leaf is (weight, source), and a fork is (weight, number, light, heavy)."""
+    numbers, waiting = itertools.count(), {}
+
+    def join(first, second):
+        return first[0] + second[0], next(numbers), *sorted([first, second], key=lambda t: t[0])
+
+    for tree in [(weight, source) for source, weight in enumerate(weights) if weight]:
+        while tree[0].bit_length() in waiting:
+            tree = join(waiting.pop(tree[0].bit_length()), tree)
+        waiting[tree[0].bit_length()] = tree
+    return functools.reduce(join, [waiting[bits] for bits in sorted(waiting)])
+
+
+def light_draws(key, fork, draws):
+    """How many of a fork's first draws go to its lighter child, which has one in each stratum."""
+    span, number, (width, *_), _ = fork
+    stratum, share = draws * width // span, (width << 64) // span
+
+    def bits(stratum, turn):
+        word = hash64(hash64(key, number), stratum)
+        return (word << turn | word >> 64 - turn) % 2**64
+
+    def owns_first(stratum):
+        """Whether the draw across its start belongs to it."""
+        return (bits(stratum, 48) * width >> 64) + -stratum * span % width >= width
+
+    first, last = -(-stratum * span // width), (stratum + 1) * span // width
+    ends_across = (stratum + 1) * span % width > 0
+    if owns_first(stratum) and bits(stratum, 32) < share:
+        picked = first - 1
+    elif ends_across and not owns_first(stratum + 1) and 2**64 - 1 - bits(stratum, 32) < share:
+        picked = last
+    else:
+        picked = first + (bits(stratum, 0) * (last - first) >> 64)
+    return stratum + (picked < draws)
+
+
+def mix_counts(key, tree, draws):
+    if len(tree) == 2:
+        return Counter({tree[1]: draws})
+    light = light_draws(key, tree, draws)
+    return mix_counts(key, tree[2], light) + mix_counts(key, tree[3], draws - light)
+
+
+@valid("MixTree.count", lambda w, *args: _kernels.MixTree(w).count(*args))
+def mix_prefix(draw):
+    return weights_of(draw), draw(keys), draw(turns)
+
+
+@mix_prefix
+def test_mix_count(args):
+    weights, key, draws = args
+    expected = mix_counts(key, mix_tree(weights.tolist()), draws)
+    assert Counter(dict(enumerate(plain(_kernels.MixTree(weights).count(key, draws))))) == expected
+
+
+@valid("MixTree.route", lambda w, *args: _kernels.MixTree(w).route(*args))(weighted_draws)
+def test_mix_route(args):
+    weights, key, draws = args
+    tree, expected = mix_tree(weights.tolist()), []
+    for slot, draw in enumerate(draws.tolist()):
+        before = mix_counts(key, tree, draw)
+        [source] = mix_counts(key, tree, draw + 1) - before
+        expected.append((slot, source, before[source]))
+    slots, sources, numbers = plain(_kernels.MixTree(weights).route(key, draws))
+    assert sorted(zip(slots, sources, numbers, strict=True)) == expected
+    assert len(list(itertools.groupby(sources))) == len(set(sources))
 
 
 @pytest.mark.parametrize("key", range(8))
@@ -60,37 +310,359 @@ def test_a_mix_is_exact_at_its_very_last_draw(key):
     assert tree.route(key, [last])[2].tolist() == [2**62 - 1]
 
 
-small = st.integers(-1, 6)
-numbers = small | small | st.sampled_from([2**31, 2**62, 2**63 - 1, -(2**63)])
-ints = st.lists(numbers, max_size=4).map(lambda values: np.array(values, np.int64))
-codes = st.lists(small, max_size=6).map(lambda values: np.array(values, np.int32))
-FUZZED = {
-    "permute": (_kernels.permute, keys, numbers, ints),
-    "draw_cards": (_kernels.draw_cards, keys, ints, ints, ints),
-    "deal_hands": (_kernels.deal_hands, keys, ints, numbers, ints, ints),
-    "exponentials": (_kernels.exponentials, keys, small),
-    "alias": (lambda w, *args: _kernels.AliasTable(w).draw(*args), ints, keys, ints),
-    "route": (lambda w, *args: _kernels.MixTree(w).route(*args), ints, keys, ints),
-    "count": (lambda w, *args: _kernels.MixTree(w).count(*args), ints, keys, numbers),
-    "group": (_kernels.group, codes, small),
-    "cut": (_kernels.cut, ints, ints),
-    "gather": (_kernels.gather, ints, ints, ints, st.none() | codes),
-    "count_mates": (_kernels.count_mates, ints, ints, ints, ints, small),
-    "sum_rows": (_kernels.sum_rows, ints.map(np.float64), ints),
-    "pack": (_kernels.pack, codes, ints, ints, ints, numbers, numbers),
-}
+# Rows
 
 
-@pytest.mark.parametrize("name", FUZZED)
-@settings(max_examples=3 * settings().max_examples)
+@valid("group")
+def coded(draw):
+    kinds = draw(st.integers(1, 9))
+    return codes(draw(up_to(40, st.integers(0, kinds - 1)))), kinds
+
+
+@coded
+def test_group(args):
+    values, kinds = args[0].tolist(), args[1]
+    assert plain(_kernels.group(*args)) == [
+        sorted(range(len(values)), key=values.__getitem__),
+        [values.count(kind) for kind in range(kinds)],
+    ]
+
+
+@valid("cut")
+def classes(draw):
+    counts = draw(up_to(8, st.integers(0, 12)))
+    return ints(counts), ints(draw(exactly(len(counts), st.integers(1, 9) | st.just(2**63 - 1))))
+
+
+def greedy_batches(limits):
+    batches = []
+    for limit in limits:
+        if not batches or len(batches[-1]) >= min(*batches[-1], limit):
+            batches.append([])
+        batches[-1].append(limit)
+    return batches
+
+
+@classes
+def test_cut(args):
+    counts, limits = args
+    expected = offsets_of(greedy_batches(limits.repeat(counts).tolist()))
+    assert plain(_kernels.cut(*args)) == plain(expected)
+
+
+@valid("gather")
+def chosen_rows(draw):
+    values = draw(up_to(12, st.integers(-(2**63), 2**63 - 1), least=1))
+    rows = draw(up_to(6, up_to(5, st.integers(0, len(values) - 1)), least=1))
+    chosen, members = ints(draw(up_to(50, st.integers(0, len(rows) - 1)))), codes(flat(rows))
+    if draw(st.booleans()):
+        return ints(values), offsets_of(rows), chosen, members
+    return ints(values)[members], offsets_of(rows), chosen, None
+
+
+@chosen_rows
+def test_gather(args):
+    values, offsets, chosen, members = args
+    rows = rows_of(values if members is None else values[members], offsets)
+    expected = [rows[row] for row in chosen]
+    assert plain(_kernels.gather(*args)) == [flat(expected), plain(offsets_of(expected))]
+
+
+@valid("count_mates")
+def two_epochs(draw):
+    top = draw(st.integers(1, 30))
+    rows, later = (draw(up_to(8, up_to(12, st.integers(0, top - 1)))) for _ in range(2))
+    return ints(flat(rows)), offsets_of(rows), ints(flat(later)), offsets_of(later), top
+
+
+@two_epochs
+def test_count_mates(args):
+    def first_appearances(rows):
+        return [set(row) - set(flat(rows[:number])) for number, row in enumerate(rows)]
+
+    rows, later = first_appearances(rows_of(*args[:2])), first_appearances(rows_of(*args[2:4]))
+    pairs = [sum(math.comb(len(row & other), 2) for other in later) for row in rows]
+    assert plain(_kernels.count_mates(*args)) == [list(map(len, rows)), pairs]
+
+
+@valid("sum_rows")
+def float_rows(draw):
+    rows = draw(up_to(4, up_to(20, st.floats(-1e18, 1e18))))
+    return np.array(flat(rows), np.float64), offsets_of(rows)
+
+
+@float_rows
+def test_sum_rows(args):
+    expected = [functools.reduce(operator.add, row, 0.0) for row in rows_of(*args)]
+    assert plain(_kernels.sum_rows(*args)) == expected
+
+
+@valid("pack")
+def windows(draw):
+    capacity, unit = draw(st.integers(1, 30)), draw(st.sampled_from([1, 2**56]))
+    lengths = draw(up_to(3, st.sets(st.integers(0, capacity + 2), max_size=8)))
+    rows = [sorted(own, reverse=True) for own in lengths]
+    counts = draw(exactly(len(flat(rows)), st.integers(0, 6)))
+    return (
+        codes(draw(st.permutations(range(sum(counts))))),
+        ints(flat(rows)) * unit,
+        ints(counts),
+        ints([window for window, row in enumerate(rows) for _ in row]),
+        capacity * unit,
+        draw(st.just(2**62) | st.integers(1, 4)),
+    )
+
+
+def best_fit(lengths, capacity):
+    loads = []
+    for length in lengths:
+        load = max((load for load in loads if load + length <= capacity), default=None)
+        if load is not None:
+            loads.remove(load)
+        loads.append((load or 0) + length)
+    return sorted(loads)
+
+
+@windows
+def test_pack(args):
+    positions, lengths, counts, windows, capacity, max_size = args
+    length_of, window_of = (
+        dict(zip(*plain((positions, each.repeat(counts))), strict=True))
+        for each in (lengths, windows)
+    )
+    members, sizes = plain(_kernels.pack(*args))
+    assert sorted(members) == sorted(positions)
+    loads = {window: [] for window in window_of.values()}
+    for pack in rows_of(members, [0, *itertools.accumulate(sizes)]):
+        [window], load = {window_of[each] for each in pack}, sum(map(length_of.get, pack))
+        assert len(pack) <= (max_size if load <= capacity else 1)
+        loads[window].append((load, len(pack)))
+    for window, packs in loads.items():
+        # No two packs could be one.
+        for (load, size), (other, other_size) in itertools.combinations(packs, 2):
+            assert load + other > capacity or size + other_size > max_size
+        if max_size >= len(positions):  # or else it matters which of two equally full packs is met
+            own = [length for each, length in length_of.items() if window_of[each] == window]
+            assert sorted(load for load, _ in packs) == best_fit(own, capacity)
+
+
+# Shares
+
+
+def costs_of(draw, count):
+    return ints(
+        draw(exactly(count, st.integers(0, draw(st.sampled_from([5, 999, 2**62 // count])))))
+    )
+
+
+def task_of(draw):
+    parts, least = draw(st.integers(1, 6)), draw(st.integers(1, 3))
+    return costs_of(draw, parts * least + draw(st.integers(0, 20))), parts, least
+
+
+def parts_of(values, homes, count):
+    assert set(homes.tolist()) == set(range(count))
+    return [values[homes == part].tolist() for part in range(count)]
+
+
+def assert_no_trade_helps(parts, least, most):
+    """Some heaviest part can give no other a sample, for one or for none, and both end lighter."""
+
+    def can_trade(heavy, light):
+        gifts = [0] * (len(heavy) > least and len(light) < most)
+        return any(0 < a - b < sum(heavy) - sum(light) for a in heavy for b in light + gifts)
+
+    assert all(least <= len(part) <= most for part in parts)
+    heaviest = [part for part in parts if sum(part) == max(map(sum, parts))]
+    assert not all(any(can_trade(heavy, light) for light in parts) for heavy in heaviest)
+
+
+@valid("even")(task_of)
+def test_even(args):
+    costs, count, least = args
+    parts = parts_of(costs, _kernels.even(*args), count)
+    assert_no_trade_helps(parts, least, len(costs))
+    if least == 1:
+        greedy = [0] * count
+        for cost in sorted(costs.tolist(), reverse=True):
+            greedy[greedy.index(min(greedy))] += cost
+        assert max(map(sum, parts)) <= max(greedy)
+
+
+@valid("even_rows")
+def rows_to_share(draw):
+    parts = draw(st.integers(1, 6))
+    offsets = offsets_of(map(range, draw(up_to(3, st.integers(parts, 20), least=1))))
+    return costs_of(draw, int(offsets[-1])), offsets, parts
+
+
+@rows_to_share
+def test_even_rows(args):
+    costs, offsets, count = args
+    homes = _kernels.even_rows(*args)
+    for row, (start, stop) in enumerate(itertools.pairwise(offsets)):
+        parts = parts_of(costs[start:stop], homes[start:stop] - row * count, count)
+        sizes = [len(range(first, stop - start, count)) for first in range(count)]
+        assert list(map(len, parts)) == sizes
+        assert_no_trade_helps(parts, sizes[-1], sizes[0])
+
+
+def start_of(draw, size, parts, least):
+    """Any part for each sample, so long as none is too small."""
+    others = draw(exactly(size - parts * least, st.integers(0, parts - 1)))
+    return codes(draw(st.permutations([*range(parts)] * least + others)))
+
+
+@valid("even_within")
+def started(draw):
+    costs, parts, least = task_of(draw)
+    lengths, start = costs_of(draw, len(costs)) // 4, start_of(draw, len(costs), parts, least)
+    fullest = max(map(sum, parts_of(lengths, start, parts)))
+    return costs, parts, least, lengths, draw(st.sampled_from([fullest, fullest + 9, 2**61])), start
+
+
+@started
+def test_even_within(args):
+    costs, count, least, lengths, budget, start = args
+    homes = _kernels.even_within(*args)
+    parts = parts_of(costs, homes, count)
+    assert min(map(len, parts)) >= least
+    assert max(map(sum, parts_of(lengths, homes, count))) <= budget
+    assert max(map(sum, parts)) <= max(map(sum, parts_of(costs, start, count)))
+    if budget >= lengths.sum():
+        assert_no_trade_helps(parts, least, len(costs))
+
+
+@valid("cut_evenly")
+def runs_to_cut(draw):
+    costs, parts, least = task_of(draw)
+    sizes = np.bincount(start_of(draw, len(costs), parts, least))
+    slack = draw(exactly(len(costs), st.sampled_from([0, 1, 2**62])))
+    costs = ints(sorted(costs, reverse=True)) if draw(st.booleans()) else costs
+    return costs, ints(slack) + sizes.repeat(sizes), parts, least
+
+
+@runs_to_cut
+def test_cut_evenly(args):
+    (costs, limits), (parts, least) = plain(args[:2]), args[2:]
+
+    def cost(start, stop):
+        fits = least <= stop - start <= min(limits[start:stop], default=0)
+        return (stop - start) * max(costs[start:stop]) if fits else math.inf
+
+    @functools.cache
+    def best(start, parts):
+        if parts == 1:
+            return cost(start, len(costs))
+        stops = range(start, len(costs) + 1)
+        return min(max(cost(start, stop), best(stop, parts - 1)) for stop in stops)
+
+    offsets = plain(_kernels.cut_evenly(*args))
+    assert (offsets[0], offsets[-1], len(offsets)) == (0, len(costs), parts + 1)
+    assert max(itertools.starmap(cost, itertools.pairwise(offsets))) == best(0, parts)
+
+
+# Refusals
+
+
+def test_every_kernel_is_tried():
+    assert {name.split(".")[0] for name in VALID} == set(_kernels.__all__)
+
+
+REFUSED = [
+    ("permute", 0, 2**62 + 1, [0]),
+    ("permute", 0, 3, [3]),
+    ("permute", 0, 3, [-1]),
+    ("draw_cards", 0, [0], [1, 1], [0]),
+    ("draw_cards", 0, [0], [0], [0]),
+    ("draw_cards", 0, [0], [1], [-1]),
+    ("deal_hands", 0, [2], 1, [0, 0], [1]),
+    ("deal_hands", 0, [2], 0, [0], [1]),
+    ("deal_hands", 0, [0], 1, [0], [1]),
+    ("deal_hands", 0, [2], 2, [2**62], [1]),
+    ("deal_hands", 0, [2], 1, [0], [-1]),
+    ("exponentials", 0, -1),
+    ("AliasTable.draw", [], 0, [0]),
+    ("AliasTable.draw", [1, 0], 0, [0]),
+    ("AliasTable.draw", [2**62, 2**62], 0, [0]),
+    ("MixTree.count", [0], 0, 1),
+    ("MixTree.count", [2, -1], 0, 1),
+    ("MixTree.count", [1], 0, -1),
+    ("MixTree.route", [1], 0, [-1]),
+    ("group", codes([2]), 2),
+    ("group", codes([-1]), 2),
+    ("cut", [1], [1, 1]),
+    ("cut", [1], [0]),
+    ("cut", [2**31], [2**31]),
+    ("gather", [5], [0, 1], [1]),
+    ("gather", [5], [0, 2], [0]),
+    ("gather", [5], [1, 0], [0]),
+    ("gather", [5], [0, 1], [0], codes([1])),
+    ("count_mates", [0], [], [0], [0, 1], 1),
+    ("count_mates", [0], [1, 0], [0], [0, 1], 1),
+    ("count_mates", [0], [0, 1], [0], [0, 2], 1),
+    ("count_mates", [0], [0, 1], [1], [0, 1], 1),
+    ("sum_rows", np.ones(1), [0, 2]),
+    ("pack", codes([0]), [1, 1], [1], [0], 5, 5),
+    ("pack", codes([0]), [1], [2], [0], 5, 5),
+    ("pack", codes([0]), [-1], [1], [0], 5, 5),
+    ("pack", codes([0]), [1], [1], [0], 0, 5),
+    ("pack", codes([0]), [1], [1], [0], 5, 0),
+    ("even", [], 1, 1),
+    ("even", [1], 0, 1),
+    ("even", [1], 1, 0),
+    ("even", [1, 1, 1], 2, 2),
+    ("even", [-1], 1, 1),
+    ("even", [2**62, 0], 1, 1),
+    ("even_rows", [1, 1], [], 1),
+    ("even_rows", [1, 1], [0, 1], 1),
+    ("even_rows", [1, 1], [1, 2], 1),
+    ("even_rows", [1, 1, 1], [0, 1, 3], 2),
+    ("even_within", [1, 1], 2, 1, [1], 5, codes([0, 1])),
+    ("even_within", [1, 1], 2, 1, [1, 1], 2**62, codes([0, 1])),
+    ("even_within", [1, 1], 2, 1, [1, -1], 5, codes([0, 1])),
+    ("even_within", [1, 1], 1, 1, [1, 1], 5, codes([0, 1])),
+    ("even_within", [1, 1], 2, 1, [1, 1], 5, codes([0, 0])),
+    ("even_within", [1, 1], 1, 1, [3, 3], 5, codes([0, 0])),
+    ("cut_evenly", [1, 1], [2], 1, 1),
+    ("cut_evenly", [1, 1], [1, 2], 1, 2),
+    ("cut_evenly", [1, 1], [1, 2], 1, 1),
+]
+
+
+@pytest.mark.parametrize("call", REFUSED, ids=operator.itemgetter(0))
+def test_bad_input_is_refused(call):
+    name, *args = call
+    with pytest.raises(ValueError, match=r"a kernel needs|negative dimensions"):
+        VALID[name][0](*(ints(each) if isinstance(each, list) else each for each in args))
+
+
+EXTREMES = [-(2**63), -1, 0, 1, 2, 7, 2**62, 2**63 - 1]
+
+
+def damaged(draw, value):
+    if not isinstance(value, np.ndarray):
+        return draw(st.sampled_from(EXTREMES))
+    if not len(value) or draw(st.booleans()):
+        return np.resize(value, draw(st.integers(0, len(value) + 1)))
+    changed = value.copy()
+    changed[draw(st.integers(0, len(value) - 1))] = ints(draw(st.sampled_from(EXTREMES))).astype(
+        value.dtype
+    )
+    return changed
+
+
+@pytest.mark.parametrize("name", VALID)
 @given(data=st.data())
-def test_any_input_is_refused_or_gives_one_result_and_stays_unchanged(name, data):
+def test_a_damaged_argument_is_refused_or_gives_one_result(name, data):
     """A stray read shows here as a result that varies; `make sanitize` makes it fatal."""
-    kernel, *strategies = FUZZED[name]
-    args = [data.draw(each) for each in strategies]
+    kernel, strategy = VALID[name]
+    args = list(data.draw(strategy))
+    place = data.draw(st.sampled_from([i for i, each in enumerate(args) if each is not None]))
+    args[place] = damaged(data.draw, args[place])
     before, results = repr(args), []
     for _ in range(2):
-        with contextlib.suppress(ValueError):
-            results.append(repr(kernel(*args)))
+        with contextlib.suppress(ValueError, OverflowError):
+            results.append(repr(plain(kernel(*args))))
     assert results == [] or results[0] == results[1]
     assert repr(args) == before
