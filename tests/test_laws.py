@@ -7,6 +7,7 @@ import pickle
 import random
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -79,19 +80,60 @@ def test_ranks_step_equally_and_every_sample_comes_once(kind, data):
 
 
 @law
-def test_what_a_plan_claims_of_its_epochs_is_true(kind, data):
+def test_the_contracts_flags_and_samples_are_true(kind, data):
     plan = data.draw(PLANS[kind])
     first, *later = [items_of(plan, epoch) for epoch in range(5)]
-    reach = set(np.flatnonzero(drawn(plan, "lengths", DATASET)).tolist())
-    if "order_from" not in repr(plan):  # only its first epoch is known in advance
-        assert reach >= set(flat([first, later]))
+    possible = set(np.flatnonzero(drawn(plan, "lengths", DATASET)).tolist())
+    is_foreseen = "order_from" not in repr(plan)  # only its first epoch is known in advance
+    assert possible >= set(flat([first, later])) or not is_foreseen
+    assert all(isinstance(item, list) == plan._is_batched for item in first)
+    assert plan._read_ahead >= 1
     for items in later:
-        if isinstance(plan, cr.Batches):
-            assert not plan._steady or len(items) == len(first)
-        else:
-            assert not plan._fixed or items == first
-            assert not plan._steady or (sorted(items), reach) == (sorted(first), set(first))
-            assert max(items, default=-1) < plan._limit or "order_from" in repr(plan)
+        assert not plan._same_length or len(items) == len(first)
+        assert not plan._same_every_epoch or items == first
+        assert not plan._same_samples or (sorted(items), possible) == (sorted(first), set(first))
+        if isinstance(plan, cr.Order) and is_foreseen:
+            assert max(items, default=-1) < plan._index_bound
+
+
+@law
+def test_the_contracts_parts_and_limit_are_true(kind, data):
+    plan, epoch = data.draw(PLANS[kind]), data.draw(epochs)
+    items = items_of(plan, epoch)
+    if plan._inner is not None:
+        assert any(plan._inner is part for part in plan._call.inputs)
+    if isinstance(plan, cr.Batches) and plan._order is not None:
+        given, dealt = Counter(items_of(plan._order, epoch)), Counter(flat(items))
+        assert dealt == given or (plan._drops_last and dealt <= given)
+    lengths, most = plan._limit()
+    if most is not None:
+        assert all(len(batch) == 1 or lengths[batch].sum() <= most for batch in items)
+
+
+@law
+def test_the_contracts_draws_count_what_each_source_has_given(kind, data):
+    plan, epoch = data.draw(PLANS[kind]), data.draw(epochs)
+    if not (sources := plan._sources()):
+        return
+    length = len(items_of(plan, epoch))
+    counts = [plan._draws(epoch, range(stop)) for stop in range(length + 1)]
+    assert counts[0].shape == (len(sources),)
+    assert (np.diff(counts, axis=0) > -1e-9).all()
+    if length:
+        assert counts[-1] == pytest.approx(plan._draws(epoch + 1, range(0)))
+    if plan._is_batched == sources[0]._is_batched:
+        assert (counts[-1] - counts[0]).sum() == pytest.approx(length)
+
+
+def test_plans_nest_to_any_depth_in_fingerprints_reprs_and_pickles():
+    def nested():
+        order = cr.indices(3)
+        for depth in range(5000):
+            order = order.at_epoch(0) if depth % 2 else cr.concat([order])
+        return order
+
+    assert nested() == pickle.loads(pickle.dumps(nested())) != nested().at_epoch(0)
+    assert repr(nested()) == "concat([" * 2500 + "indices(3)" + "]).at_epoch(0)" * 2500
 
 
 @law

@@ -13,8 +13,8 @@ from croupier.batches.by_length import batch_by_length
 from croupier.batches.made import batches_from
 from croupier.batches.mixing import mix_batches
 from croupier.batches.packing import pack, pieces
+from croupier.orders.cached import order_from
 from croupier.orders.classes import balanced, repeat_factors
-from croupier.orders.held import order_from
 from croupier.orders.mixing import mix
 from croupier.orders.order import Order
 from croupier.orders.sources import concat, indices, parts, subset, where

@@ -45,8 +45,8 @@ class Job(RuleBasedStateMachine):
     def launch(self, geometry):
         self.ranks, batch_size, self.remainder, ahead = geometry
         self.stride = self.ranks * (batch_size or 1)
-        lengths = [len(items_of(self.plan, epoch)) for epoch in range(3)]  # they repeat from there
-        if self.remainder == "drop" and min(lengths) < self.stride:
+        has_a_step = self.plan._same_length and len(self.plan) >= self.stride
+        if self.remainder == "drop" and not has_a_step:
             self.remainder = "pad"
         self.samplers = job(self.plan, self.ranks, batch_size=batch_size, remainder=self.remainder)
         self.loaders = [

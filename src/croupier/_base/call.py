@@ -3,54 +3,123 @@
 None of the three depends on how a plan works inside, so all three outlive a release.
 """
 
+from __future__ import annotations
+
 import functools
 import importlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from croupier._base import graph
 from croupier._base.arrays import chunks
 
 _LONGEST_SHOWN = 8
+_Text: TypeAlias = Iterator["str | Call"]
+_Step: TypeAlias = tuple[str, bool, tuple[Any, ...], dict[str, Any]]
 
 
 class Call:
-    """Options at their default are left out, so that a new option changes no fingerprint."""
+    """Options at their default are left out, so that a new option changes no fingerprint.
+
+    The function is a method, or a name in `croupier` or `croupier.tokens`. Plans may be among the
+    positional arguments, by themselves or in lists.
+    """
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
         defaults = _defaults(function)
-        self.name = function.__name__
         self.is_method = "self" in defaults
+        is_of_tokens = function.__module__.startswith("croupier.tokens") and not self.is_method
+        self.name = "tokens." * is_of_tokens + function.__name__
         self.args = args
         self.options = {
             name: value
             for name, value in options.items()
             if name == "seed" or isinstance(value, np.ndarray) or value != defaults[name]
         }
+        self._fingerprint = ""
 
-    @functools.cached_property
+    @property
+    def inputs(self) -> list[Any]:
+        """The plans among the arguments."""
+        values = (each for arg in self.args for each in (arg if isinstance(arg, list) else [arg]))
+        return [value for value in values if hasattr(value, "_call")]
+
+    @property
     def fingerprint(self) -> str:
-        digest = sha256()
-        for piece in _encode([self.name, self.args, self.options]):
-            digest.update(piece)
-        return digest.hexdigest()[:32]
+        if not self._fingerprint:
+            for call in graph.bottom_up(self, Call._unhashed_inputs):
+                digest = sha256()
+                for piece in _encode([call.name, call.args, call.options]):
+                    digest.update(piece)
+                call._fingerprint = digest.hexdigest()[:32]
+        return self._fingerprint
+
+    def again(self, first: Any) -> Any:
+        """What the call makes with another first argument."""
+        return replay(self.name, self.is_method, (first, *self.args[1:]), self.options)
+
+    def steps(self) -> list[_Step]:
+        """This call and all those beneath it, as a flat list for `rebuild`."""
+        places: dict[int, Earlier] = {}
+
+        def flat(value: Any) -> Any:
+            if isinstance(value, list):
+                return [flat(each) for each in value]
+            return places[id(value._call)] if hasattr(value, "_call") else value
+
+        steps: list[_Step] = []
+        for call in graph.bottom_up(self, lambda call: (plan._call for plan in call.inputs)):
+            places[id(call)] = Earlier(len(steps))
+            steps.append((call.name, call.is_method, tuple(map(flat, call.args)), call.options))
+        return steps
 
     def __repr__(self) -> str:
+        root: str | Call = self
+        pieces = graph.leaves(root, lambda piece: None if isinstance(piece, str) else piece._text())
+        return "".join(map(str, pieces))
+
+    def _unhashed_inputs(self) -> Iterator[Call]:
+        return (plan._call for plan in self.inputs if not plan._call._fingerprint)
+
+    def _text(self) -> _Text:
         args = [_display(value) for value in self.args]
-        args += [f"{name}={_display(value)}" for name, value in self.options.items()]
+        args += [_display(value, f"{name}=") for name, value in self.options.items()]
+        if self.is_method:
+            yield from args.pop(0)
         if self.name == "__getitem__":
-            return f"{args[0]}[{args[1]}]"
-        receiver = f"{args.pop(0)}." if self.is_method else ""
-        return f"{receiver}{self.name}({', '.join(args)})"
+            yield from _joined("[", args, "]")
+        else:
+            yield from _joined(f"{'.' * self.is_method}{self.name}(", args, ")")
+
+
+# Saved plans name the next three, so they must stay here as they are.
+
+
+class Earlier(int):
+    """Stands for the plan that an earlier step made."""
+
+
+def rebuild(steps: list[_Step]) -> Any:
+    plans: list[Any] = []
+
+    def whole(value: Any) -> Any:
+        if isinstance(value, list):
+            return [whole(each) for each in value]
+        return plans[value] if isinstance(value, Earlier) else value
+
+    for name, is_method, args, options in steps:
+        plans.append(replay(name, is_method, tuple(map(whole, args)), options))
+    return plans[-1]
 
 
 def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Unpickles a plan. Saved plans name this function, so it must stay here as it is."""
-    owner, *rest = args if is_method else (importlib.import_module("croupier"), *args)
+    module, _, name = f"croupier.{name}".rpartition(".")
+    owner, *rest = args if is_method else (importlib.import_module(module), *args)
     with warnings.catch_warnings(action="ignore"):  # the first call has warned already
         return getattr(owner, name)(*rest, **options)
 
@@ -86,17 +155,27 @@ def _encode(value: Any) -> Iterator[bytes]:
         yield f"plan {value._call.fingerprint};".encode()
 
 
-def _display(value: Any) -> str:
+def _display(value: Any, prefix: str = "") -> _Text:
+    yield prefix
     if isinstance(value, np.ndarray):
-        if value.size <= _LONGEST_SHOWN:
-            return repr(value.tolist())
-        return f"<{' × '.join(f'{size:,}' for size in value.shape)} values>"
-    if isinstance(value, list):
-        more = [f"<{len(value) - _LONGEST_SHOWN:,} more>"] * (len(value) > _LONGEST_SHOWN)
-        return f"[{', '.join([*map(_display, value[:_LONGEST_SHOWN]), *more])}]"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{name!r}: {_display(item)}' for name, item in value.items())}}}"
-    if isinstance(value, slice):
+        shape = " × ".join(f"{size:,}" for size in value.shape)
+        yield repr(value.tolist()) if value.size <= _LONGEST_SHOWN else f"<{shape} values>"
+    elif isinstance(value, list):
+        more = len(value) - _LONGEST_SHOWN
+        end = f", <{more:,} more>]" if more > 0 else "]"
+        yield from _joined("[", map(_display, value[:_LONGEST_SHOWN]), end)
+    elif isinstance(value, dict):
+        yield from _joined("{", (_display(item, f"{key!r}: ") for key, item in value.items()), "}")
+    elif isinstance(value, slice):
         ends = ["" if end is None else str(end) for end in (value.start, value.stop, value.step)]
-        return ":".join(ends).removesuffix(":")
-    return getattr(value, "__name__", None) or repr(value)
+        yield ":".join(ends).removesuffix(":")
+    else:
+        yield getattr(value, "_call", None) or getattr(value, "__name__", None) or repr(value)
+
+
+def _joined(start: str, texts: Iterable[_Text], end: str) -> _Text:
+    yield start
+    for place, text in enumerate(texts):
+        yield ", " * bool(place)
+        yield from text
+    yield end

@@ -42,13 +42,16 @@ class Mixer:
         slots, sources, draws = self.route(positions, epoch)
         return ((slots[run], int(sources[run.start]), draws[run]) for run in runs(sources))
 
-    def draws_in(self, epoch: int) -> Ints:
-        """How many draws each source gets in this epoch."""
+    def draws(self, epoch: int, dealt: range | Ints) -> Ints:
+        """How many draws each source gets in all earlier epochs and at these positions of this."""
         if not self._size:
             return self._drawn_before[0]
+        if not isinstance(dealt, range):
+            before = self.draws(epoch, range(0))
+            return before + np.bincount(self.route(dealt, epoch)[1], minlength=len(before))
         phase, start = self._locate(epoch)
-        tree, key = self._trees[phase], self._keys[phase]
-        return tree.count(key, start + self._size) - tree.count(key, start)
+        stop = min(start + len(dealt), 2**63 - 1)
+        return self._drawn_before[phase] + self._trees[phase].count(self._keys[phase], stop)
 
     def _locate(self, epoch: int) -> tuple[int, int]:
         self._require_in_range(epoch)

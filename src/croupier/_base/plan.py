@@ -1,28 +1,44 @@
-"""What orders and batches have in common, and all that a sampler needs of either."""
+"""The contract of every plan."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, NoReturn, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from croupier._base.arrays import Ints
-from croupier._base.call import Call, replay
+from croupier._base import graph
+from croupier._base.arrays import Ints, Numbers
+from croupier._base.call import Call, rebuild
 from croupier._base.table import Table
 
 T = TypeVar("T")
-Reach: TypeAlias = Iterator["range | Ints"]
+Samples: TypeAlias = Iterator["range | Ints"]  # a set of indices, in pieces that may overlap
+
+
+class Limit(NamedTuple):
+    """The lengths that a plan batches by, and its budget or capacity if it has just one."""
+
+    lengths: Numbers | None = None
+    most: float | None = None
 
 
 class Plan(ABC):
     """What each epoch holds, for the whole job."""
 
-    _call: Call
-    _splits = False  # whether an item may be shared out among ranks
-    _read_ahead: int  # how many items a sampler should ask for at once
+    # The contract, which tests/test_laws.py checks for every plan. `Order` and `Batches` supply
+    # most of it. A flag is a promise, and may be false where it is not known.
+
+    _call: Call  # the public call that made it, whose `inputs` are its parts
+    _inner: Plan | None = None  # the one plan that it takes its items from
+    _is_batched: bool  # its items are lists of indices
+    _read_ahead: int  # how many items to ask for at once
+    _same_length = False  # every epoch has as many items
+    _same_samples = False  # every epoch holds the same samples
+    _same_every_epoch = False  # and in the same places
+    _drops_last = False  # it leaves out samples of `_inner` that fill no batch
 
     @abstractmethod
     def _length(self, epoch: int) -> int: ...
@@ -32,12 +48,27 @@ class Plan(ABC):
         """The items at these valid positions, as one row each."""
 
     @abstractmethod
-    def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
-        """The rows as Python objects: singly, or in lists of `batch_size`."""
+    def _possible_samples(self) -> Samples:
+        """Those of all epochs; or of the first few, where no more can be known or listed."""
 
-    @abstractmethod
-    def _reach(self) -> Reach:
-        """The samples that can come in any epoch, in pieces that may overlap."""
+    def _limit(self) -> Limit:
+        """What its batches are held to."""
+        return Limit() if self._inner is None else self._inner._limit()
+
+    def _sources(self) -> Sequence[Plan]:
+        """The sources of the mix that it is, or that it is made from."""
+        return () if self._inner is None else self._inner._sources()
+
+    def _draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        """How many items each source gives to all earlier epochs and to these positions of this
+        one. A range starts at 0. Unless a plan knows better, they are pro rata."""
+        assert self._inner is not None
+        whole = self._inner._length(epoch)
+        before, after = (self._inner._draws(epoch, range(stop)) for stop in (0, whole))
+        draws: Numbers = before * float(self._length(epoch)) + (after - before) * float(len(dealt))
+        return draws / (whole or 1)
+
+    # What follows from it.
 
     def __len__(self) -> int:
         return self._length(0)
@@ -58,8 +89,7 @@ class Plan(ABC):
         return hash(self._call.fingerprint)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        call = self._call
-        return replay, (call.name, call.is_method, call.args, call.options)
+        return rebuild, (self._call.steps(),)
 
     def __copy__(self) -> Self:
         return self
@@ -68,10 +98,15 @@ class Plan(ABC):
         return self
 
 
+def parts_of(plan: Plan) -> Iterator[Plan]:
+    """The plan and all that it is made of, at any depth."""
+    return graph.bottom_up(plan, lambda part: part._call.inputs)
+
+
 def drawn(plan: Plan, name: str, size: int) -> NDArray[np.bool_]:
     """Which entries of the argument `name` the plan can look up. It must have all of them."""
     marks = np.zeros(size, bool)
-    for piece in plan._reach():
+    for piece in plan._possible_samples():
         require_entries(name, size, piece)
         marks[slice(piece.start, piece.stop) if isinstance(piece, range) else piece] = True
     return marks

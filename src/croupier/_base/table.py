@@ -12,10 +12,11 @@ from croupier import _kernels
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.exact import offsets_of
 
-# What kind of batch a row is. One table may hold several kinds, since plans can be mixed.
+# What kind of batch a row is, as bits. One table may hold several kinds, since plans can be mixed.
 PLAIN = 0
-PADDED = 1  # costs its size times its largest member
-WHOLE = 2  # must not be split
+PADDED = 1  # was made to cost its size times its largest member
+WHOLE = 2  # must not be split at an epoch's end
+PACKED = 4  # was made to cost the sum of its members
 
 
 class Table:
@@ -47,7 +48,9 @@ class Table:
         return len(self.kinds)
 
     def __iter__(self) -> Iterator[list[int]]:
-        return (self.samples[start:stop].tolist() for start, stop in pairwise(self.offsets))
+        return (
+            self.samples[start:stop].tolist() for start, stop in pairwise(self.offsets.tolist())
+        )
 
     @property
     def sizes(self) -> Ints:
@@ -60,4 +63,4 @@ class Table:
         """A padded row costs its size times its largest cost, and any other the sum."""
         costs = by_sample[self.samples].astype(np.float64, copy=False)
         padded = np.maximum.reduceat(costs, self.offsets[:-1]) * self.sizes
-        return np.where(self.kinds == PADDED, padded, _kernels.sum_rows(costs, self.offsets))
+        return np.where(self.kinds & PADDED, padded, _kernels.sum_rows(costs, self.offsets))

@@ -8,7 +8,7 @@ from croupier._base.arrays import ArrayLike, Numbers
 from croupier._base.call import Call
 from croupier._base.plan import drawn, require_entries
 from croupier._base.table import Table
-from croupier.batches.batches import Batches, Planned, check_batches
+from croupier.batches.batches import Batches, CachedBatches, check_batches
 from croupier.batches.sorting import in_sequence
 
 
@@ -35,19 +35,21 @@ def balance(
     drawn(batches, "costs", len(costs))
     group = checks.count("group", group, least=1)
     window = checks.optional_count("window", window, least=1)
-    if not isinstance(batches, Planned):
+    if not isinstance(batches, CachedBatches):
         checks.holdable("batches", len(batches))
     call = Call(balance, batches, costs, group=group, window=window)
     return _Balanced(call, batches, costs, group, window)
 
 
-class _Balanced(Planned):
+class _Balanced(CachedBatches):
+    """Sorts each window's batches by cost, cuts them into runs, and restores the runs' order."""
+
     def __init__(
         self, call: Call, source: Batches, costs: Numbers, group: int, window: int | None
     ) -> None:
         super().__init__(call, source)
         self._source, self._costs, self._group, self._window = source, costs, group, window
-        self._steady, self._splits = source._steady, source._splits
+        self._same_length, self._same_every_epoch = source._same_length, source._same_every_epoch
 
     def _length(self, epoch: int) -> int:
         return self._source._length(epoch)

@@ -1,22 +1,20 @@
-"""The contract of every batching plan."""
+"""Plans whose items are lists of indices, and the methods that make one from another."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from croupier._base import arrays, checks
-from croupier._base.arrays import ArrayLike, Ints
+from croupier._base import arrays, checks, striking
+from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
-from croupier._base.plan import LastEpoch, Plan, Reach
+from croupier._base.plan import LastEpoch, Plan, Samples
+from croupier._base.stream import Stream
 from croupier._base.table import Table
-
-_PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have ended
+from croupier.orders.order import Order
 
 
 class Batches(Plan):
@@ -25,13 +23,13 @@ class Batches(Plan):
     Make one with a function such as `batch_by_length` or `pack`, and deal it with a `Sampler`.
     """
 
-    _steady = False  # every epoch has the same number of batches
-    _splits = True
+    # A subclass supplies `_length` and `_table`, and `_possible_samples` unless it has an `inner`.
+
+    _is_batched = True
     _read_ahead = 256
 
-    def __init__(self, call: Call, *sources: Plan) -> None:
-        self._call, self._sources = call, sources
-        self._ends: tuple[int, ...] = (0,)  # of the epochs counted so far, laid end to end
+    def __init__(self, call: Call, inner: Plan | None = None) -> None:
+        self._call, self._inner = call, inner
 
     def length(self, epoch: int) -> int:
         """The number of batches in that epoch."""
@@ -56,57 +54,46 @@ class Batches(Plan):
     @property
     def skipped(self) -> list[int]:
         """The samples that `oversize="skip"` leaves out, sorted."""
-        batched = (source for source in self._sources if isinstance(source, Batches))
-        return sorted({sample for source in batched for sample in source.skipped})
+        return self._inner.skipped if isinstance(self._inner, Batches) else []
 
     def _whole(self, epoch: int) -> Table:
         checks.holdable("the plan", self._length(epoch))
         return self._table(np.arange(self._length(epoch), dtype=np.int64), epoch)
 
-    def _reach(self) -> Reach:
-        for source in self._sources:
-            yield from source._reach()
+    def _possible_samples(self) -> Samples:
+        assert self._inner is not None
+        return self._inner._possible_samples()
 
-    def _stream(self, draws: Ints, start: int = 0) -> Table:
-        """`_table` from the epochs laid end to end, counting from batch `start`."""
-        slots = np.argsort(draws)
-        draws, parts, done = draws[slots], [], 0
-        while done < len(draws):
-            epoch, position = self._locate(start + int(draws[done]))
-            positions = draws[done:] - draws[done] + position
-            positions = positions[: np.searchsorted(positions, self._length(epoch))]
-            parts.append((slots[done : done + len(positions)], self._table(positions, epoch)))
-            done += len(positions)
-        return Table.merge(parts)
+    @cached_property
+    def _stream(self) -> Stream:
+        return Stream(self)
 
-    def _locate(self, draw: int) -> tuple[int, int]:
-        if self._steady:
-            return divmod(draw, len(self))
-        if self._ends[-1] <= draw:
-            ends = list(self._ends)
-            while ends[-1] <= draw:
-                ends.append(ends[-1] + self._length(len(ends) - 1))
-                if len(ends) > _PATIENCE and ends[-1] == ends[-1 - _PATIENCE]:
-                    raise ValueError(
-                        f"{self!r} has no batch in {_PATIENCE} epochs in a row, "
-                        "so it cannot be cycled or mixed that far"
-                    )
-            self._ends = tuple(ends)
-        epoch = bisect_right(self._ends, draw) - 1
-        return epoch, draw - self._ends[epoch]
+    @property
+    def _order(self) -> Order | None:
+        """The order whose epochs it batches, one by one."""
+        inner = self._inner
+        return inner._order if isinstance(inner, Batches) else cast("Order | None", inner)
 
-    def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
-        rows = iter(table)
-        if batch_size is None:
-            return rows
-        return (list(islice(rows, batch_size)) for _ in range(0, len(table), batch_size))
+    def _taken(self, epoch: int, count: int) -> range | Ints:
+        """The positions of `_order` that the first `count` batches deal, from the least."""
+        assert self._order is not None
+        if count in (0, self._length(epoch)):  # what it drops is dealt when the epoch ends
+            return range(len(self._order) if count else 0)
+        checks.holdable("the order", len(self._order))
+        dealt = self._table(np.arange(count, dtype=np.int64), epoch).samples
+        return np.flatnonzero(striking.earliest(self._order.to_numpy(epoch), dealt))
+
+    def _draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        if self._order is None:
+            return super()._draws(epoch, dealt)
+        return self._order._draws(epoch, self._taken(epoch, len(dealt)))
 
 
-class Planned(Batches):
+class CachedBatches(Batches):
     """Plans an epoch on first use, and keeps it. A subclass supplies `_plan`."""
 
-    def __init__(self, call: Call, *sources: Plan) -> None:
-        super().__init__(call, *sources)
+    def __init__(self, call: Call, inner: Plan | None = None) -> None:
+        super().__init__(call, inner)
         self._held = LastEpoch[Table]()
         self._lengths: dict[int, int] = {}
 
@@ -117,7 +104,7 @@ class Planned(Batches):
         return self._held.get(epoch, self._plan)
 
     def _length(self, epoch: int) -> int:
-        alike = 0 if self._steady else epoch
+        alike = 0 if self._same_length else epoch
         if alike not in self._lengths:
             self._lengths[alike] = len(self._whole(epoch))
         return self._lengths[alike]
@@ -127,7 +114,10 @@ class Planned(Batches):
 
 
 class _Cycle(Batches):
-    _steady = True
+    """`source.cycle(size)`."""
+
+    _same_length = True
+    _order = None
 
     def __init__(self, source: Batches, size: int) -> None:
         if size and not len(source):
@@ -141,7 +131,11 @@ class _Cycle(Batches):
         return self._size
 
     def _table(self, positions: Ints, epoch: int) -> Table:
-        return self._source._stream(positions, epoch * self._size)
+        return self._source._stream.table(positions, epoch * self._size)
+
+    def _draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        inner_epoch, position = self._source._stream.after(epoch * self._size + len(dealt))
+        return self._source._draws(inner_epoch, range(position))
 
 
 def check_batches(name: str, value: object) -> None:

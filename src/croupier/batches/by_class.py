@@ -7,10 +7,10 @@ from croupier._base import checks, seeds
 from croupier._base.arrays import ArrayLike, Ints
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD, MAX_SIZE
-from croupier._base.plan import Reach
+from croupier._base.plan import Samples
 from croupier._base.seeds import Seed
 from croupier._base.table import WHOLE, Table
-from croupier.batches.batches import Batches, Planned
+from croupier.batches.batches import Batches, CachedBatches
 from croupier.orders.classes import Classes
 
 
@@ -65,11 +65,10 @@ def class_batches(
     return _ByClass(call, found, classes, per_class, num_batches, seed)
 
 
-class _ByClass(Planned):
+class _ByClass(CachedBatches):
     """Deals hands of classes from a deck of all of them, and a hand of samples from each class."""
 
-    _steady = True
-    _splits = False
+    _same_length = True
 
     def __init__(
         self, call: Call, found: Classes, classes: int, per_class: int, size: int, seed: Seed
@@ -81,7 +80,7 @@ class _ByClass(Planned):
     def _length(self, epoch: int) -> int:
         return self._size
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         yield range(len(self._found.codes) if self._size else 0)
 
     def _plan(self, epoch: int) -> Table:

@@ -8,7 +8,7 @@ from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
 from croupier._base.plan import drawn
 from croupier.batches.batches import Batches
-from croupier.batches.sorting import Sorted, check_batchable
+from croupier.batches.sorting import ClassBatcher, check_batchable
 from croupier.orders.order import Order
 
 
@@ -36,14 +36,16 @@ def batch_by_group(
     return _ByGroup(call, order, codes, len(distinct), min(batch_size, MAX_HELD), drop_last)
 
 
-class _ByGroup(Sorted):
+class _ByGroup(ClassBatcher):
+    """The classes are the groups."""
+
     _looked_up = "groups"
 
     def __init__(
         self, call: Call, order: Order, codes: Codes, groups: int, size: int, drop_last: bool
     ) -> None:
         super().__init__(call, order, codes, groups)
-        self._size, self._drop_last = size, drop_last
+        self._size, self._drops_last = size, drop_last
 
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
         positions, counts = self._by_class(items)
@@ -52,6 +54,6 @@ class _ByGroup(Sorted):
         is_rest = np.zeros(len(sizes), bool)
         is_rest[np.cumsum(full + 1) - 1] = True
         sizes[is_rest] = rest
-        if self._drop_last:
+        if self._drops_last:
             return positions[np.repeat(~is_rest, sizes)], exact.offsets_of(sizes[~is_rest])
         return positions, exact.offsets_of(sizes[sizes > 0])

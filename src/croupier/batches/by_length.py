@@ -9,9 +9,10 @@ from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
+from croupier._base.plan import Limit
 from croupier._base.table import PADDED
 from croupier.batches.batches import Batches
-from croupier.batches.sorting import OVERSIZE, Limited, check_batchable
+from croupier.batches.sorting import OVERSIZE, BudgetBatcher, check_batchable
 from croupier.orders.order import Order, in_chunks
 
 _MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
@@ -89,7 +90,9 @@ def _classify(lengths: Numbers, tolerance: float) -> tuple[Codes, int]:
     return codes, len(distinct)
 
 
-class _ByLength(Limited):
+class _ByLength(BudgetBatcher):
+    """The classes are lengths that count as equal, and the last is the oversize samples."""
+
     _kind = PADDED
 
     def __init__(
@@ -115,7 +118,11 @@ class _ByLength(Limited):
         is_oversize = np.asarray((columns > self._budgets).any(axis=1))
         codes[is_oversize] = classes
         super().__init__(call, order, codes, classes + 1)
-        self._judge(is_oversize, oversize)
+        self._check_oversize(is_oversize, oversize)
+
+    def _limit(self) -> Limit:
+        tightest = int(np.argmax(self._columns.sum(axis=0, dtype=float) / self._budgets))
+        return Limit(self._columns[:, tightest], float(self._budgets[tightest]))
 
     def _describe(self, sample: int) -> tuple[str, str]:
         column = int((self._columns[sample] > self._budgets).argmax())
@@ -137,8 +144,9 @@ class _ByLength(Limited):
         limits = np.full(self._classes, float(self._max_size))
         for column, budget in zip(self._columns.T, self._budgets, strict=True):
             longest = np.zeros(self._classes, column.dtype)
-            # A steady order's reach is this epoch's samples too, and is quicker to read.
-            for samples in in_chunks(self._order._reach() if self._steady else iter([items])):
+            # Where these are this epoch's samples too, they are quicker to read.
+            pieces = self._order._possible_samples() if self._same_length else iter([items])
+            for samples in in_chunks(pieces):
                 np.maximum.at(longest, self._codes[samples], column[samples])
             # floor_divide is exact, where a rounded quotient could break the budget.
             with np.errstate(all="ignore"):

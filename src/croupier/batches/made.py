@@ -7,9 +7,9 @@ import numpy as np
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike
 from croupier._base.call import Call
-from croupier._base.plan import Reach
+from croupier._base.plan import Samples
 from croupier._base.table import PLAIN, Table
-from croupier.batches.batches import Batches, Planned
+from croupier.batches.batches import Batches, CachedBatches
 
 
 def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Batches:
@@ -28,13 +28,15 @@ def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Ba
     return _Made(make, str(name))
 
 
-class _Made(Planned):
+class _Made(CachedBatches):
+    """What a user's function returns."""
+
     def __init__(self, make: Callable[[int], Iterable[ArrayLike]], name: str) -> None:
         super().__init__(Call(batches_from, make, name=name))
         self._make = make
         self._length(0)  # so that a bad function fails at construction
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         yield self._whole(0).samples
 
     def _plan(self, epoch: int) -> Table:

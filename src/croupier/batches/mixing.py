@@ -1,6 +1,6 @@
 """Mixtures of whole batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from croupier._base import checks, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.mixer import Mixer, default_size, source_weights
+from croupier._base.plan import Limit, Samples
 from croupier._base.seeds import Seed
 from croupier._base.table import Table
 from croupier.batches.batches import Batches, check_batches
@@ -41,12 +42,15 @@ def mix_batches(
 
 
 class MixedBatches(Batches):
-    _steady = True
+    """The mixer gives each position a source, and a place in that source's stream."""
+
+    _same_length = True
 
     def __init__(
         self, call: Call, plans: list[Batches], weights: Numbers, size: int, seed: Seed
     ) -> None:
-        super().__init__(call, *(plans[place] for place in np.flatnonzero(weights)))
+        super().__init__(call)
+        self._used = [plans[place] for place in np.flatnonzero(weights)]
         self._plans, self._size, self._mixer = plans, size, Mixer({0: weights}, size, seed)
 
     def _length(self, epoch: int) -> int:
@@ -55,5 +59,28 @@ class MixedBatches(Batches):
     def _table(self, positions: Ints, epoch: int) -> Table:
         routed = self._mixer.by_source(positions, epoch)
         return Table.merge(
-            [(slots, self._plans[source]._stream(draws)) for slots, source, draws in routed]
+            [(slots, self._plans[source]._stream.table(draws)) for slots, source, draws in routed]
         )
+
+    @property
+    def skipped(self) -> list[int]:
+        return sorted({sample for plan in self._used for sample in plan.skipped})
+
+    def _possible_samples(self) -> Samples:
+        for plan in self._used:
+            yield from plan._possible_samples()
+
+    def _limit(self) -> Limit:
+        limits = [plan._limit() for plan in self._used]
+        lengths, most = limits[0] if limits else Limit()
+        if lengths is None or not all(
+            each.lengths is not None and np.array_equal(each.lengths, lengths) for each in limits
+        ):
+            return Limit()
+        return Limit(lengths, most if all(each.most == most for each in limits) else None)
+
+    def _sources(self) -> Sequence[Batches]:
+        return self._plans
+
+    def _draws(self, epoch: int, dealt: range | Ints) -> Ints:
+        return self._mixer.draws(epoch, dealt)

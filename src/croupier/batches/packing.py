@@ -10,8 +10,10 @@ from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
 from croupier._base.grouping import run_offsets
+from croupier._base.plan import Limit
+from croupier._base.table import PACKED
 from croupier.batches.batches import Batches
-from croupier.batches.sorting import OVERSIZE, Limited, check_batchable
+from croupier.batches.sorting import OVERSIZE, BudgetBatcher, check_batchable
 from croupier.orders.order import Order
 
 
@@ -80,7 +82,11 @@ def pieces(lengths: ArrayLike, capacity: int) -> Pieces:
     return Pieces(index, start, np.minimum(start + capacity, whole[index]))
 
 
-class _Packs(Limited):
+class _Packs(BudgetBatcher):
+    """The classes are the distinct lengths, from the longest."""
+
+    _kind = PACKED
+
     def __init__(
         self,
         call: Call,
@@ -95,13 +101,16 @@ class _Packs(Limited):
         np.subtract(len(distinct) - 1, codes, out=codes)  # the longest go first
         super().__init__(call, order, codes, len(distinct))
         self._class_lengths = distinct[::-1].astype(np.int64)
-        self._capacity, self._max_size = capacity, max_size
+        self._by_sample, self._capacity, self._max_size = lengths, capacity, max_size
         self._window = window if window and window < len(order) else None
-        self._steady = order._fixed if self._window else order._steady
-        self._judge(lengths > np.int64(capacity), oversize)
+        self._same_length = order._same_every_epoch if self._window else order._same_samples
+        self._check_oversize(lengths > np.int64(capacity), oversize)
+
+    def _limit(self) -> Limit:
+        return Limit(self._by_sample, self._capacity)
 
     def _describe(self, sample: int) -> tuple[str, str]:
-        length = self._class_lengths[self._codes[sample]]
+        length = self._by_sample[sample]
         return (
             f"lengths[{sample}] is {length}, above the capacity of {self._capacity}",
             "raise the capacity, cut the samples with cr.pieces",

@@ -15,9 +15,9 @@ from croupier._base import arrays, checks
 from croupier._base.arrays import Codes, Ints
 from croupier._base.call import Call
 from croupier._base.errors import warn
-from croupier._base.plan import Reach, drawn, require_entries
+from croupier._base.plan import Samples, drawn, require_entries
 from croupier._base.table import PLAIN, Table
-from croupier.batches.batches import Planned
+from croupier.batches.batches import CachedBatches
 from croupier.orders.order import Order, check_order, in_chunks
 
 OVERSIZE = ("error", "skip", "alone")
@@ -39,13 +39,16 @@ def in_sequence(members: Codes | Ints, offsets: Ints) -> Ints:
     return np.argsort(members[starts + chosen.view(np.int64)])
 
 
-class Sorted(Planned):
+class ClassBatcher(CachedBatches):
+    """Batches an order by each sample's class. A subclass supplies `_cut`."""
+
+    _order: Order
     _kind = PLAIN
     _looked_up: str  # the argument that `codes` stands for
 
     def __init__(self, call: Call, order: Order, codes: Codes, classes: int) -> None:
         super().__init__(call, order)
-        self._order, self._steady = order, order._steady
+        self._same_length, self._same_every_epoch = order._same_samples, order._same_every_epoch
         # An epoch reads the codes at random, so the fewer bytes they take, the more are in cache.
         self._codes = codes.astype(np.min_scalar_type(classes))
         self._classes = classes
@@ -69,12 +72,12 @@ class Sorted(Planned):
         return _kernels.group(codes, self._classes)
 
 
-class Limited(Sorted):
+class BudgetBatcher(ClassBatcher):
     """Batches under a limit that a sample can exceed by itself."""
 
     _looked_up = "lengths"
 
-    def _judge(self, is_oversize: NDArray[np.bool_], oversize: str) -> None:
+    def _check_oversize(self, is_oversize: NDArray[np.bool_], oversize: str) -> None:
         self._oversize = oversize
         self._too_long = np.flatnonzero(
             is_oversize & drawn(self._order, "lengths", len(self._codes))
@@ -111,7 +114,9 @@ class Limited(Sorted):
     def skipped(self) -> list[int]:
         return self._too_long.tolist() if self._oversize == "skip" else []
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         if self._oversize != "skip" or not len(self._too_long):
-            return self._order._reach()
-        return (at[~np.isin(at, self._too_long)] for at in in_chunks(self._order._reach()))
+            return self._order._possible_samples()
+        return (
+            at[~np.isin(at, self._too_long)] for at in in_chunks(self._order._possible_samples())
+        )

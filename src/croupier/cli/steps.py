@@ -1,12 +1,12 @@
 """Looking up one step of a job."""
 
 import json
-from bisect import bisect_left
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from croupier import Sampler, StateError
 from croupier.sampler.deal import Deal
+from croupier.sampler.sampler import progress_of
 
 
 class Step(NamedTuple):
@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
 
 def numbered(sampler: Sampler, number: int) -> Step:
-    deal = sampler._deal(sampler.epoch)
+    deal = progress_of(sampler).whole(sampler.epoch)
     if number >= deal.steps:
         advice = "steps count from 0 in each epoch"
         if deal.steps and sampler.epoch == 0:
@@ -25,7 +25,7 @@ def numbered(sampler: Sampler, number: int) -> Step:
         raise ValueError(
             f"--step is {number}, but epoch {sampler.epoch} has {deal.steps:,} steps; {advice}"
         )
-    return Step(sampler.epoch, number, _samples(deal, number, sampler.world_size))
+    return Step(sampler.epoch, number, _samples(deal, number))
 
 
 def after_state(sampler: Sampler, path: Path) -> Step:
@@ -44,20 +44,17 @@ def after_state(sampler: Sampler, path: Path) -> Step:
             f"{path}: {cause}; give the JSON of sampler.state_dict(), with the manifest, "
             "seed and options of the run that saved it"
         ) from None
-    rest, whole = sampler._current_deal(), sampler._deal(sampler.epoch)
-    if not rest.steps:
+    progress = progress_of(sampler)
+    if not progress.rest.steps:
         sampler.set_epoch(sampler.epoch + 1)
         return numbered(sampler, 0)
-    position = sampler.state_dict()["position"]
-    number = bisect_left(range(whole.steps), position, key=lambda k: whole.position_after(k, 0))
-    is_aligned = number < whole.steps and whole.position_after(number, 0) == position
-    return Step(
-        sampler.epoch, number if is_aligned else None, _samples(rest, 0, sampler.world_size)
-    )
+    number = progress.whole(sampler.epoch).step_at(progress.start)
+    return Step(sampler.epoch, number, _samples(progress.rest, 0))
 
 
-def _samples(deal: Deal, step: int, ranks: int) -> list[list[int]]:
-    return [_flat(deal.step(step, r)) if step < deal.steps_of(r) else [] for r in range(ranks)]
+def _samples(deal: Deal, step: int) -> list[list[int]]:
+    ranks = range(deal.world_size)
+    return [_flat(deal.step(step, r)) if step < deal.steps_of(r) else [] for r in ranks]
 
 
 def _flat(items: list[Any]) -> list[int]:

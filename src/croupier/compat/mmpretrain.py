@@ -1,7 +1,6 @@
 """The samplers of mmpretrain 1.2 and mmengine 0.10. They need torch, and neither of those."""
 
 from collections.abc import Iterator, Sized
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from croupier._base.errors import warn
 from croupier.compat._torch_streams import endless, permutation, seeded, shared_seed
 from croupier.orders.order import Order
 from croupier.orders.sources import indices, subset
-from croupier.sampler.deal import Deal
 from croupier.sampler.ranks import Ranks
+from croupier.sampler.round_robin import RoundRobin
 
 __all__ = ["DefaultSampler", "InfiniteSampler", "RepeatAugSampler", "SequentialSampler", "register"]
 
@@ -72,8 +71,8 @@ class DefaultSampler(_OfDataset):
             if self.shuffle
             else indices(size)
         )
-        deal = Deal(self._arrange(order), 0, 0, self.world_size, None, "uneven")
-        return chain.from_iterable(deal.blocks(self.rank))
+        deal = RoundRobin(self._arrange(order), 0, 0, self.world_size, None, "uneven")
+        return deal.walk(self.rank)
 
     def _arrange(self, order: Order) -> Order:
         """The `total_size` samples that the ranks take in turn."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from croupier.sampler.sampler import Sampler
+from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 
@@ -16,7 +16,7 @@ def sampler_of(loader: object) -> Sampler | None:
 
 def length_in(loader: Tracked[Any], epoch: int) -> int:
     sampler = loader.sampler
-    return loader._batches_in(sampler._deal(epoch).steps_of(sampler.rank))
+    return loader.batches_in(progress_of(sampler).whole(epoch).steps_of(sampler.rank))
 
 
 def require_length(framework: str, expected: int, epoch: int, length: int) -> None:
@@ -31,7 +31,7 @@ def require_length(framework: str, expected: int, epoch: int, length: int) -> No
 
 def require_data_parallel(sampler: Sampler, framework: str, world_size: int) -> None:
     """A sampler that found its own rank takes every process for a data-parallel one."""
-    if not sampler._ranks.given and sampler.world_size != world_size:
+    if not progress_of(sampler).ranks.given and sampler.world_size != world_size:
         raise ValueError(
             f"the sampler found {sampler.world_size} ranks, but {framework} has {world_size} "
             "data-parallel ones; give it rank and world_size, such as those from "

@@ -8,7 +8,7 @@ from accelerate.utils import send_to_device
 
 from croupier._base import checks
 from croupier.frameworks._loaders import require_data_parallel, sampler_of
-from croupier.sampler.sampler import Sampler
+from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["prepare"]
@@ -67,7 +67,7 @@ class _Prepared(Tracked[_T]):
         accelerator.gradient_state._add_dataloader(self)
         try:
             for batch in super().__iter__():
-                self.end_of_dataloader = self.sampler._is_finished()
+                self.end_of_dataloader = progress_of(self.sampler).is_at_end
                 if accelerator.device_placement:
                     batch = send_to_device(batch, accelerator.device, accelerator.non_blocking)
                 yield batch

@@ -63,7 +63,7 @@ class SamplerCallback(Callback):
         _require_length(trainer, epoch)
         if self._is_resuming:
             self._restore(loader.sampler, epoch)
-            _set_batches_done(trainer, len(loader) - loader._batches_in(loader.sampler.remaining))
+            _set_batches_done(trainer, len(loader) - loader.batches_in(loader.sampler.remaining))
         self._is_interrupted = False
         self._settle(trainer)
 

@@ -15,11 +15,10 @@ from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
 from croupier._base import checks
 from croupier._base.errors import warn
 from croupier._base.plan import Plan
-from croupier.batches.batches import Batches
 from croupier.frameworks._loaders import sampler_of
 from croupier.frameworks.torch import gather
 from croupier.orders.sources import indices
-from croupier.sampler.sampler import Sampler
+from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["PlanBatchSampler", "SamplerHook"]
@@ -58,14 +57,23 @@ class PlanBatchSampler(Sampler):
         made = self._plan_with(sampler.seed)
         super().__init__(
             made,
-            batch_size=None if isinstance(made, Batches) else batch_size,
+            batch_size=None if getattr(made, "_is_batched", False) else batch_size,
             remainder=checks.choice("remainder", remainder, ("spread", "pad", "drop")),
         )
 
     def __iter__(self) -> Iterator[Any]:
         # IterBasedTrainLoop starts its workers before any hook has run, and before it resumes.
         # They must load nothing then, and it is no error unless the loop takes one of the batches.
-        yield from super().__iter__() if self._handover else [_Untracked()]
+        yield from super().__iter__() if progress_of(self).handover else [_Untracked()]
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        if seed != self._seed:
+            progress_of(self).swap(self._plan_with(seed))
 
     def _plan_with(self, seed: int) -> Any:
         self._seed, dataset = seed, self._source.dataset
@@ -100,7 +108,7 @@ class SamplerHook(Hook):  # type: ignore[misc]
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         if (sampler := self._sampler) is not None:
-            seed = sampler._seed if isinstance(sampler, PlanBatchSampler) else None
+            seed = sampler.seed if isinstance(sampler, PlanBatchSampler) else None
             checkpoint[_KEY] = {"sampler": sampler.state_dict(), "seed": seed}
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
@@ -145,9 +153,9 @@ class SamplerHook(Hook):  # type: ignore[misc]
         if loaded is None:
             warn("the checkpoint holds no sampler state, so an epoch runs from its start")
             return
-        if isinstance(sampler, PlanBatchSampler) and loaded["seed"] not in (None, sampler._seed):
+        if isinstance(sampler, PlanBatchSampler) and loaded["seed"] is not None:
             # The runner takes the checkpoint's seed too, but only after building the loader.
-            sampler._plan = sampler._plan_with(loaded["seed"])
+            sampler.seed = loaded["seed"]
         sampler.load_state_dict(loaded["sampler"], strict=self._strict)
 
 

@@ -9,7 +9,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.utils.data import Dataset
 
 from croupier._base import checks
-from croupier.sampler.sampler import Sampler
+from croupier.sampler.sampler import Sampler, progress_of
 
 __all__ = ["Packed", "check_ranks", "collate_packed", "gather", "mesh_rank"]
 
@@ -177,8 +177,7 @@ def _describe(sampler: Sampler) -> dict[str, Any]:
         **sampler.state_dict(),
         "calls": repr(sampler.plan),
         "world_size": sampler.world_size,
-        "batch_size": sampler._batch_size,
-        "remainder": sampler._remainder,
+        **progress_of(sampler).layout._asdict(),
     }
 
 

@@ -11,9 +11,8 @@ from transformers.trainer_callback import ExportableState
 from croupier._base import checks
 from croupier._base.errors import StateError
 from croupier._base.plan import Plan
-from croupier.batches.batches import Batches
 from croupier.frameworks._loaders import length_in, require_length
-from croupier.sampler.sampler import Sampler
+from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["PlanMixin"]
@@ -72,7 +71,7 @@ class PlanMixin:
         plan = self._make_plan(usual.dataset)
         sampler = Sampler(
             plan,
-            batch_size=None if isinstance(plan, Batches) else batcher.batch_size,
+            batch_size=None if plan._is_batched else batcher.batch_size,
             rank=rank,
             world_size=world_size,
             remainder="drop" if self.args.dataloader_drop_last else "spread",
@@ -151,7 +150,8 @@ class CroupierCallback(TrainerCallback, ExportableState):
 
 
 def _per_update(sampler: Sampler, args: TrainingArguments) -> int:
-    return sampler.world_size * (sampler._batch_size or 1) * args.gradient_accumulation_steps
+    per_step = progress_of(sampler).layout.items_per_step(sampler.world_size)
+    return per_step * args.gradient_accumulation_steps
 
 
 def _require_default_sampling(args: TrainingArguments, sampler: object) -> None:

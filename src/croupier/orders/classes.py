@@ -12,7 +12,7 @@ from croupier._base.call import Call
 from croupier._base.errors import warn
 from croupier._base.grouping import run_offsets
 from croupier._base.mixer import Mixer
-from croupier._base.plan import Reach
+from croupier._base.plan import Samples
 from croupier._base.seeds import Seed
 from croupier.orders.order import Order
 
@@ -122,8 +122,10 @@ class Classes:
 
 
 class _Balanced(Order):
+    """A mix whose sources are the classes, each a deck that is reshuffled when it runs out."""
+
     def __init__(self, call: Call, classes: Classes, power: float, size: int, seed: Seed) -> None:
-        self._call, self._size, self._limit = call, size, len(classes.codes)
+        super().__init__(call, size, len(classes.codes))
         distinct, of_class = arrays.encode(classes.sizes)
         self._classes, self._weights = classes, exact.powers(distinct, power)[of_class]
         self._mixer = Mixer({0: self._weights}, size, seed)
@@ -136,9 +138,9 @@ class _Balanced(Order):
         result[slots] = self._classes.samples(classes, places)
         return result
 
-    def _reach(self) -> Reach:
-        yield range(self._limit if self._size else 0)
+    def _possible_samples(self) -> Samples:
+        yield range(self._index_bound if self._size else 0)
 
     def _mean(self, by_sample: Numbers) -> float:
         per_sample = (self._weights / self._classes.sizes)[self._classes.codes]
-        return exact.mean(by_sample[: self._limit], per_sample)
+        return exact.mean(by_sample[: self._index_bound], per_sample)

@@ -1,6 +1,6 @@
 """Mixtures of orders."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.mixer import Mixer, default_size, source_weights
-from croupier._base.plan import Reach, require_entries
+from croupier._base.plan import Samples, require_entries
 from croupier._base.seeds import Seed
 from croupier.orders.order import Order, check_orders
 
@@ -75,7 +75,7 @@ def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[in
 def _mean_lengths(sources: list[Order], is_used: Numbers, lengths: Numbers) -> Numbers:
     means = np.ones(len(sources))
     for place in np.flatnonzero(is_used):
-        for piece in sources[place]._reach():
+        for piece in sources[place]._possible_samples():
             require_entries("lengths", len(lengths), piece)
         means[place] = sources[place]._mean(lengths)
         if not 1e-300 < means[place] < np.inf:
@@ -87,28 +87,36 @@ def _mean_lengths(sources: list[Order], is_used: Numbers, lengths: Numbers) -> N
 
 
 class Mix(Order):
+    """The mixer gives each position a source, and a place in that source's stream."""
+
     def __init__(
         self, call: Call, sources: list[Order], schedule: dict[int, Numbers], size: int, seed: Seed
     ) -> None:
-        self._call, self._size, self._sources, self._weights = call, size, sources, schedule[0]
-        self._mixer = Mixer(schedule, size, seed)
         is_used = np.any([*schedule.values()], axis=0) & bool(size)
         self._used = [sources[place] for place in np.flatnonzero(is_used)]
-        self._limit = max((source._limit for source in self._used), default=0)
+        super().__init__(call, size, max((each._index_bound for each in self._used), default=0))
+        self._orders, self._weights = sources, schedule[0]
+        self._mixer = Mixer(schedule, size, seed)
         is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
-        self._steady = is_one_pass_of_each and all(source._steady for source in sources)
+        self._same_samples = is_one_pass_of_each and all(source._same_samples for source in sources)
 
     def _take(self, positions: Ints, epoch: int) -> Ints:
         result = np.empty_like(positions)
         for slots, source, draws in self._mixer.by_source(positions, epoch):
-            result[slots] = self._sources[source]._stream(draws)
+            result[slots] = self._orders[source]._stream(draws)
         return result
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         for source in self._used:
-            yield from source._reach()
+            yield from source._possible_samples()
+
+    def _sources(self) -> Sequence[Order]:
+        return self._orders
+
+    def _draws(self, epoch: int, dealt: range | Ints) -> Ints:
+        return self._mixer.draws(epoch, dealt)
 
     def _mean(self, by_sample: Numbers) -> float:
         places = np.flatnonzero(self._weights)
-        means = [self._sources[place]._mean(by_sample) for place in places]
+        means = [self._orders[place]._mean(by_sample) for place in places]
         return exact.mean(np.array(means), self._weights[places])

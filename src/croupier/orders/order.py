@@ -1,4 +1,4 @@
-"""The contract of every order, and the methods that make one order from another."""
+"""Plans whose items are indices, and the methods that make one from another."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.grouping import slots_by_value
-from croupier._base.plan import Plan, Reach
+from croupier._base.plan import Plan, Samples
 from croupier._base.seeds import Seed, check_seed
 from croupier._base.table import WHOLE, Table
 
-Walk: TypeAlias = Callable[[], Iterator[Ints]]  # gives the same chunks at each call
+ChunkSource: TypeAlias = Callable[[], Iterator[Ints]]  # gives the same chunks at each call
 
 
 class Order(Plan):
@@ -26,13 +26,15 @@ class Order(Plan):
     Make one with a function such as `indices` or `mix`, and deal it with a `Sampler`.
     """
 
-    # A subclass supplies these two, `_take`, and `_reach` unless it is fixed.
-    _size: int
-    _limit: int  # above every index
+    # A subclass supplies `_take`, and `_possible_samples` unless it is the same in every epoch.
 
-    _fixed = False  # every epoch is the same
-    _steady = False  # every epoch holds the same samples
-    _read_ahead = arrays.CHUNK
+    _is_batched = False
+    _same_length = True
+
+    def __init__(self, call: Call, size: int, index_bound: int, inner: Order | None = None) -> None:
+        """Every index is below `index_bound`."""
+        self._call, self._size, self._index_bound, self._inner = call, size, index_bound, inner
+        self._read_ahead = arrays.CHUNK
 
     def take(self, positions: ArrayLike, *, epoch: int = 0) -> Ints:
         """The indices at these positions of an epoch, as an `int64` array.
@@ -72,7 +74,7 @@ class Order(Plan):
             >>> cr.indices(4).sort_by([9, 1, 9, 5], reverse=True).to_numpy()
             array([0, 2, 3, 1])
         """
-        from croupier.orders.held import SortedBy
+        from croupier.orders.cached import SortedBy
 
         return SortedBy(self, keys, checks.flag("reverse", reverse))
 
@@ -83,12 +85,13 @@ class Order(Plan):
             >>> cr.indices(3).repeat_each(2).to_numpy()
             array([0, 0, 1, 1, 2, 2])
         """
-        from croupier.orders.picking import Formula, Picked
+        from croupier.orders.picking import Rearranged
 
         times = checks.count("times", times, least=1)
         size = checks.count("the length times `times`", self._size * times)
-        positions = Formula(size, lambda at: at // times)
-        return Picked(Call(Order.repeat_each, self, times), self, positions, evenly=True)
+        return Rearranged(
+            Call(Order.repeat_each, self, times), self, size, lambda at, _: at // times
+        )
 
     def interleave(self, runs: int) -> Order:
         """Cut into `runs` runs that take turns. On that many ranks, each gets one unbroken run.
@@ -97,17 +100,11 @@ class Order(Plan):
             >>> cr.indices(7).interleave(3).to_numpy()
             array([0, 3, 5, 1, 4, 6, 2])
         """
-        from croupier.orders.picking import Formula, Picked
+        from croupier.orders.picking import Rearranged, interleaved
 
         runs = checks.count("runs", runs, least=1)
-        length, longer = divmod(self._size, runs)
-
-        def source_position(at: Ints) -> Ints:
-            turn, run = at // runs, at % runs
-            return run * length + np.minimum(run, longer) + turn
-
-        positions = Formula(self._size, source_position)
-        return Picked(Call(Order.interleave, self, runs), self, positions, evenly=True)
+        call, size = Call(Order.interleave, self, runs), self._size
+        return Rearranged(call, self, size, lambda at, _: interleaved(at, size, runs))
 
     def cycle(self, size: int) -> Order:
         """Epochs of `size` items, cut from this order's epochs laid end to end.
@@ -133,9 +130,9 @@ class Order(Plan):
             >>> cr.indices(10)[2:9:3].to_numpy()
             array([2, 5, 8])
         """
-        from croupier.orders.picking import picked, sliced
+        from croupier.orders.picking import Picked, Slice
 
-        return sliced(self, positions) if isinstance(positions, slice) else picked(self, positions)
+        return Slice(self, positions) if isinstance(positions, slice) else Picked(self, positions)
 
     @abstractmethod
     def _take(self, positions: Ints, epoch: int) -> Ints:
@@ -158,7 +155,7 @@ class Order(Plan):
         if int(draws.max()) < (epoch + 1) * self._size:
             return self._take(draws - epoch * self._size, first_epoch + epoch)
         epochs, positions = np.divmod(draws, self._size)
-        if self._fixed:
+        if self._same_every_epoch:
             return self._take(positions, 0)
         result = np.empty_like(draws)
         for epoch, slots in slots_by_value(epochs):
@@ -166,17 +163,18 @@ class Order(Plan):
         return result
 
     def _walk(self) -> Iterator[Ints]:
+        """Epoch 0, in chunks."""
         return (self._take(chunk, 0) for chunk in in_chunks(iter([range(self._size)])))
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         return self._walk()
 
-    def _reach_at(self, positions: Walk) -> Reach:
+    def _possible_at(self, positions: ChunkSource) -> Samples:
         """The samples that can come at these positions."""
-        if self._fixed:
+        if self._same_every_epoch:
             yield from (self._take(chunk, 0) for chunk in positions())
         elif any(len(chunk) for chunk in positions()):
-            yield from self._reach()
+            yield from self._possible_samples()
 
     def _mean(self, by_sample: Numbers) -> float:
         """The mean value of a draw from this order, which is not empty."""
@@ -188,12 +186,6 @@ class Order(Plan):
     def _table(self, positions: Ints, epoch: int) -> Table:
         offsets = np.arange(len(positions) + 1, dtype=np.int64)
         return Table(self._take_many(positions, epoch), offsets, WHOLE)
-
-    def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
-        if batch_size is None:
-            singles: list[int] = table.samples.tolist()
-            return iter(singles)
-        return (row.tolist() for row in table.samples.reshape(-1, batch_size))
 
 
 def check_order(name: str, value: object) -> None:
@@ -207,8 +199,8 @@ def check_orders(values: Any) -> list[Order]:
     return orders
 
 
-def in_chunks(reach: Reach) -> Iterator[Ints]:
-    for piece in reach:
+def in_chunks(samples: Samples) -> Iterator[Ints]:
+    for piece in samples:
         for chunk in arrays.chunks(len(piece)):
             yield _as_array(piece[chunk])
 

@@ -8,24 +8,23 @@ from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
-from croupier._base.plan import LastEpoch, Reach
+from croupier._base.plan import LastEpoch
 from croupier._base.seeds import Seed
 from croupier.orders.order import Order
-from croupier.orders.picking import Picked
+from croupier.orders.picking import Rearranged
 
 
 def shuffled(source: Order, seed: Seed, blocks: int | ArrayLike | None, window: int) -> Order:
-    positions: Order
     if blocks is None:
         call = Call(Order.shuffle, source, seed=seed, window=window)
         if "window" in call.options:
             raise ValueError(f"window={window} counts blocks, but blocks is None; give both")
-        positions = _Permutation(source, seed)
+        permutation = _Permutation(source, seed)
     else:
         blocks = _check_blocks(blocks, len(source))
         call = Call(Order.shuffle, source, seed=seed, blocks=blocks, window=window)
-        positions = _BlockPermutation(source, seed, blocks, window)
-    return Picked(call, source, positions, evenly=True)
+        permutation = _BlockPermutation(source, seed, blocks, window)
+    return Rearranged(call, source, len(source), permutation, by_epoch=True)
 
 
 def _check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
@@ -40,8 +39,8 @@ def _check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
     return sizes
 
 
-class _Permutation(Order):
-    _steady = True
+class _Permutation:
+    """Gives the place in `source` that each position reads in an epoch."""
 
     def __init__(self, source: Order, seed: Seed) -> None:
         self._size, self._source, self._seed = len(source), source, seed
@@ -49,11 +48,8 @@ class _Permutation(Order):
     def _key(self, purpose: str, epoch: int) -> int:
         return seeds.key(self._seed, f"{purpose} {self._source._call.fingerprint}", epoch)
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def __call__(self, positions: Ints, epoch: int) -> Ints:
         return _kernels.permute(self._key("shuffle", epoch), self._size, positions)
-
-    def _reach(self) -> Reach:
-        yield range(self._size)
 
 
 class _Shelf(Protocol):
@@ -91,6 +87,8 @@ class _EqualBlocks:
 
 
 class _ListedBlocks:
+    """Blocks of any sizes, in two tables."""
+
     def __init__(self, sizes: Numbers, key: int) -> None:
         sizes = sizes[sizes > 0]
         self.slots = len(sizes)
@@ -109,6 +107,8 @@ class _ListedBlocks:
 
 
 class _BlockPermutation(_Permutation):
+    """Shuffles the blocks, and then within each window of them."""
+
     def __init__(self, source: Order, seed: Seed, blocks: int | Numbers, window: int) -> None:
         super().__init__(source, seed)
         self._blocks, self._window = blocks, window
@@ -120,7 +120,7 @@ class _BlockPermutation(_Permutation):
             return _EqualBlocks(self._size, self._blocks, key)
         return _ListedBlocks(self._blocks, key)
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def __call__(self, positions: Ints, epoch: int) -> Ints:
         if not len(positions):
             return positions
         shelf = self._shelves.get(epoch, self._shelve)

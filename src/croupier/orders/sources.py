@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sized
+from functools import cached_property
 
 import numpy as np
 
-from croupier._base import arrays, checks, exact
+from croupier._base import arrays, checks, exact, graph
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.grouping import slots_by_value
-from croupier._base.plan import Reach
-from croupier.orders.order import Order, Walk, check_orders
+from croupier._base.plan import Samples
+from croupier.orders.order import ChunkSource, Order, check_orders
 
 
 def indices(size: int | Sized, *, start: int = 0) -> Order:
@@ -67,39 +68,53 @@ def _size_of(name: str, size: object) -> int:
 
 
 class _Range(Order):
-    _fixed = _steady = True
+    """Consecutive indices."""
+
+    _same_every_epoch = _same_samples = True
 
     def __init__(self, size: int, start: int) -> None:
-        self._call = Call(indices, size, start=start)
-        self._size, self._start, self._limit = size, start, start + size
+        super().__init__(Call(indices, size, start=start), size, start + size)
+        self._start = start
 
     def _take(self, positions: Ints, epoch: int) -> Ints:
         return positions + self._start
 
-    def _reach(self) -> Reach:
-        yield range(self._start, self._limit)
+    def _possible_samples(self) -> Samples:
+        yield range(self._start, self._index_bound)
 
 
 class _Listed(Order):
-    _fixed = _steady = True
+    """The indices of an array."""
+
+    _same_every_epoch = _same_samples = True
 
     def __init__(self, call: Call, values: Numbers) -> None:
-        self._call, self._values = call, values
-        self._size, self._limit = len(values), int(values.max(initial=0)) + 1
+        super().__init__(call, len(values), int(values.max(initial=0)) + 1)
+        self._values = values
 
     def _take(self, positions: Ints, epoch: int) -> Ints:
         return self._values[positions].astype(np.int64, copy=False)
 
 
 class _Concat(Order):
+    """It reads through nested ones, which a loop that adds one part at a time makes."""
+
     def __init__(self, orders: list[Order]) -> None:
-        self._call = Call(concat, orders)
-        self._orders = [order for order in orders if len(order)]
-        self._size = checks.count("the orders' total length", sum(map(len, orders)))
-        self._starts = exact.offsets_of(np.array([len(order) for order in self._orders], np.int64))
-        self._limit = max((order._limit for order in self._orders), default=0)
-        self._fixed = all(order._fixed for order in self._orders)
-        self._steady = all(order._steady for order in self._orders)
+        self._parts = parts = [order for order in orders if len(order)]
+        size = checks.count("the orders' total length", sum(map(len, parts)))
+        bound = max((order._index_bound for order in parts), default=0)
+        super().__init__(Call(concat, orders), size, bound)
+        self._same_every_epoch = all(order._same_every_epoch for order in parts)
+        self._same_samples = all(order._same_samples for order in parts)
+
+    @cached_property
+    def _orders(self) -> list[Order]:
+        root: Order = self
+        return list(graph.leaves(root, _parts_of))
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return exact.offsets_of(np.array([len(order) for order in self._orders], np.int64))
 
     def _take(self, positions: Ints, epoch: int) -> Ints:
         owners = np.searchsorted(self._starts, positions, side="right") - 1
@@ -108,18 +123,30 @@ class _Concat(Order):
             result[slots] = self._orders[owner]._take(positions[slots] - self._starts[owner], epoch)
         return result
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         for order in self._orders:
-            yield from order._reach()
+            yield from order._possible_samples()
 
-    def _reach_at(self, positions: Walk) -> Reach:
+    def _possible_at(self, positions: ChunkSource) -> Samples:
         for order, start in zip(self._orders, self._starts.tolist(), strict=False):
 
             def own(start: int = start, stop: int = start + len(order)) -> Iterator[Ints]:
                 return (at[(start <= at) & (at < stop)] - start for at in positions())
 
-            yield from order._reach_at(own)
+            yield from order._possible_at(own)
 
     def _mean(self, by_sample: Numbers) -> float:
-        means = [order._mean(by_sample) for order in self._orders]
-        return exact.mean(np.array(means), np.diff(self._starts))
+        means: dict[int, float] = {}  # as nested, since their rounding decides a mix's order
+        root: Order = self
+        for order in graph.bottom_up(root, lambda order: _parts_of(order) or ()):
+            if parts := _parts_of(order):
+                sizes = np.array([len(part) for part in parts], np.int64)
+                mean = exact.mean(np.array([means[id(part)] for part in parts]), sizes)
+            else:
+                mean = order._mean(by_sample)
+            means[id(order)] = mean
+        return mean
+
+
+def _parts_of(order: Order) -> list[Order] | None:
+    return order._parts if isinstance(order, _Concat) else None

@@ -6,9 +6,9 @@ from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
-from croupier._base.plan import Reach
+from croupier._base.plan import Samples
 from croupier._base.seeds import Seed
-from croupier.orders.held import Held
+from croupier.orders.cached import CachedOrder
 from croupier.orders.order import Order
 
 
@@ -52,9 +52,11 @@ def repeated(factors: ArrayLike, *, seed: Seed = 0) -> Order:
 
 
 class _ByWeight(Order):
+    """Draws each sample in proportion to its weight."""
+
     _weights: Numbers
 
-    def _reach(self) -> Reach:
+    def _possible_samples(self) -> Samples:
         if self._size:
             yield np.flatnonzero(self._weights)
 
@@ -64,8 +66,10 @@ class _ByWeight(Order):
 
 
 class _WithReplacement(_ByWeight):
+    """Each position is hashed into an alias table."""
+
     def __init__(self, call: Call, weights: Numbers, size: int, seed: Seed) -> None:
-        self._call, self._size, self._limit = call, size, len(weights)
+        super().__init__(call, size, len(weights))
         self._weights, self._seed = weights, seed
         self._alias = _kernels.AliasTable(exact.shares(weights))
 
@@ -73,7 +77,7 @@ class _WithReplacement(_ByWeight):
         return self._alias.draw(seeds.key(self._seed, "weighted", epoch), positions)
 
 
-class _WithoutReplacement(Held, _ByWeight):
+class _WithoutReplacement(CachedOrder, _ByWeight):
     """The first to finish a race whose speeds are the weights (Efraimidis and Spirakis, 2006)."""
 
     _mean = Order._mean  # a heavy sample still comes only once, so the weights overstate it
@@ -98,7 +102,7 @@ class _WithoutReplacement(Held, _ByWeight):
         return runners[leaders[np.argsort(times[leaders], kind="stable")[: self._size]]]
 
 
-class _Repeated(Held, _ByWeight):
+class _Repeated(CachedOrder, _ByWeight):
     """Rounds by systematic sampling (Madow, 1949) along a shuffled order, in units of 2**-32."""
 
     def __init__(self, factors: Numbers, seed: Seed) -> None:
@@ -111,7 +115,7 @@ class _Repeated(Held, _ByWeight):
         size = round(certain + exact.total(rests))
         checks.holdable("the sum of factors", size)
         super().__init__(Call(repeated, factors, seed=seed), size, len(factors))
-        self._weights, self._seed, self._steady = factors, seed, not rests.any()
+        self._weights, self._seed, self._same_samples = factors, seed, not rests.any()
         # Exactly these starting points round up as many samples as the length needs.
         lowest = ((size - certain) << 32) - int(self._rests.sum())
         self._starts = range(max(lowest, 0), min(lowest, 0) + 2**32)

@@ -74,7 +74,8 @@ class Report:
         waiting: The share of the ranks' time spent waiting for the slowest, if time goes by cost.
             Without lengths, each sample costs 1.
         skipped: The samples that `oversize="skip"` leaves out.
-        dropped: The samples that `remainder="drop"` and `drop_last` leave out.
+        dropped: The samples that `remainder="drop"` and `drop_last` leave out. It is `None` for
+            `drop_last` under `cycle` or `mix_batches`, whose epochs are not those that drop.
         repeated: The repeats that fill up the last step.
         mates_kept: The mean share of a sample's batch-mates that it has again in the next epoch.
         costliest: The `step` and `rank` with the highest cost, and that `value`.
@@ -95,7 +96,7 @@ class Report:
     fill: float | None
     waiting: float | None
     skipped: int
-    dropped: int
+    dropped: int | None
     repeated: int
     mates_kept: float | None
     costliest: Peak | None

@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.plan import require_entries
+from croupier._base.plan import Plan, parts_of, require_entries
 from croupier.batches.batches import Batches
-from croupier.reporting import origins
 from croupier.reporting.figures import Curves, Exposure, Peak, Report, Spread
 from croupier.reporting.mates import mates
 from croupier.reporting.walk import Loads, Walk
@@ -37,11 +36,10 @@ def report(
         ValueError: The epoch has more than 100 million samples.
     """
     checks.instance("sampler", sampler, Sampler, "wrap the plan, as in cr.Sampler(plan)")
-    plan, epoch, limit = sampler.plan, sampler.epoch, origins.limit_of(sampler.plan)
+    plan, epoch, limit = sampler.plan, sampler.epoch, sampler.plan._limit()
     lengths = limit.lengths if lengths is None else arrays.amounts("lengths", lengths)
     classes = None if labels is None else arrays.labels("labels", labels)
-    sampler = copy.copy(sampler)
-    sampler._ranks = copy.copy(sampler._ranks)  # or else asking for world_size would settle it
+    sampler = copy.copy(sampler)  # or else asking for world_size would settle it
     following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
     walk = Walk(sampler, epoch)
     distinct, mates_kept = mates(walk.batches, following)
@@ -55,6 +53,7 @@ def report(
     own = loads if limit.lengths is None or limit.lengths is lengths else walk.loads(limit.lengths)
     counts = walk.by_turn(sizes)
     costs = walk.by_turn(loads.cost) if loads else counts
+    left_out = _left_out(plan, epoch)
     slowest = costs.max(axis=1)
     batches_shown, steps_shown = _evenly(len(sizes)), _evenly(walk.steps)
     return Report(
@@ -69,17 +68,14 @@ def report(
         fill=_fill(own, limit.most) if own else None,
         waiting=_share((slowest[:, None] - costs).sum(), slowest.sum() * walk.world_size),
         skipped=len(plan.skipped) if isinstance(plan, Batches) else 0,
-        dropped=walk.dropped + origins.left_out_by_groups(plan, epoch),
+        dropped=None if left_out is None else walk.dropped + left_out,
         repeated=walk.repeated,
         mates_kept=mates_kept,
         costliest=_peak(costs) if loads else None,
         longest=_peak(walk.by_turn(loads.longest, np.maximum)) if loads else None,
         largest=_peak(counts),
         labels=_by_label(*classes, walk.samples) if classes else [],
-        sources=[
-            _exposure(repr(source), len(source), round(draws))
-            for source, draws in origins.draws_by_source(plan, epoch)
-        ],
+        sources=_by_source(plan, epoch),
         _curves=Curves(
             sizes[batches_shown],
             loads.longest[batches_shown] if loads else None,
@@ -117,6 +113,22 @@ def _by_label(names: Numbers, codes: arrays.Codes, samples: Ints) -> list[Exposu
     sizes, draws = np.bincount(codes), np.bincount(codes[samples], minlength=len(names))
     names = names if names.dtype.kind in "biuf" else names.astype(str)  # for JSON
     return list(map(_exposure, names.tolist(), sizes.tolist(), draws.tolist()))
+
+
+def _by_source(plan: Plan, epoch: int) -> list[Exposure]:
+    if not (sources := plan._sources()):
+        return []
+    draws = plan._draws(epoch, range(plan._length(epoch))) - plan._draws(epoch, range(0))
+    return list(map(_exposure, map(repr, sources), map(len, sources), map(round, draws.tolist())))
+
+
+def _left_out(plan: Plan, epoch: int) -> int | None:
+    """How many samples `drop_last` takes from this epoch, if that can be told."""
+    if not any(part._drops_last for part in parts_of(plan)):
+        return 0
+    if isinstance(plan, Batches) and plan._order is not None:
+        return len(plan._order) - len(plan._whole(epoch).samples)
+    return None
 
 
 def _exposure(name: object, size: int, draws: int) -> Exposure:

@@ -6,22 +6,20 @@ from typing import TypeVar
 import numpy as np
 
 from croupier._base import checks
-from croupier.sampler.deal import Deal
+from croupier.sampler.deal import REPEAT, Deal
 
 T = TypeVar("T")
 
 
-def collect(
-    deal: Deal, world_size: int, results: Iterable[Iterable[T]]
-) -> tuple[list[int], list[T]]:
-    by_rank = checks.listed("results", results)
+def collect(deal: Deal, results: Iterable[Iterable[T]]) -> tuple[list[int], list[T]]:
+    by_rank, world_size = checks.listed("results", results), deal.world_size
     if len(by_rank) != world_size:
         raise ValueError(
             f"results has {len(by_rank)} entries, but there are {world_size} ranks; "
             "give a list that holds one list of results for each rank"
         )
-    rows = deal.all_rows()
-    ranks = np.repeat(np.arange(len(rows)) % world_size, rows.sizes)
+    rows, turns, places, _ = deal.hands()
+    ranks = np.repeat(turns % world_size, rows.sizes)
     values: list[T] = []
     for rank, dealt in enumerate(np.bincount(ranks, minlength=world_size).tolist()):
         own = checks.listed(f"results[{rank}]", by_rank[rank])
@@ -31,7 +29,8 @@ def collect(
                 "samples; give a flat list with one result for each, padding included"
             )
         values += own
-    place_in_values = np.empty(len(ranks), np.int64)
-    place_in_values[np.argsort(ranks, kind="stable")] = np.arange(len(ranks))
-    kept = np.argsort(rows.samples[: rows.offsets[deal.real_rows]], kind="stable")
-    return rows.samples[kept].tolist(), [values[place] for place in place_in_values[kept].tolist()]
+    as_given = np.argsort(ranks, kind="stable")
+    samples, places = rows.samples[as_given], places[as_given]
+    kept = np.lexsort((places, samples))
+    kept = kept[places[kept] != REPEAT]
+    return samples[kept].tolist(), [values[each] for each in kept.tolist()]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from croupier._base import checks
 from croupier._base.checks import MAX_HELD
@@ -36,10 +36,6 @@ class Ranks:
                 "or pass rank and world_size"
             )
         return self._found
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A copy may wake up in another process, which has to look for itself.
-        return {"given": self.given, "_found": None}
 
 
 def _given(rank: int | None, world_size: int | None) -> Seat:

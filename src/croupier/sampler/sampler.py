@@ -1,20 +1,18 @@
-"""The sampler: its public face, and the rules for passes and epochs."""
-
-from __future__ import annotations
+"""The sampler's public face."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from croupier._base import checks
 from croupier._base.checks import MAX_HELD
-from croupier._base.errors import warn
 from croupier._base.plan import Plan
-from croupier.sampler import collecting
+from croupier.sampler import collecting, pickles
 from croupier.sampler import state as states
-from croupier.sampler.cursor import Cursor
-from croupier.sampler.deal import REMAINDERS, Deal
+from croupier.sampler.deal import REMAINDERS
+from croupier.sampler.layout import Layout
+from croupier.sampler.progress import Progress
 from croupier.sampler.ranks import Ranks, check_rank
-from croupier.sampler.tracking import Handover, Tracked
+from croupier.sampler.tracking import Tracked
 
 T = TypeVar("T")
 
@@ -52,30 +50,27 @@ class Sampler:
         remainder: str = "spread",
     ) -> None:
         checks.instance("plan", plan, Plan, "make one, such as cr.indices(dataset).shuffle(seed=0)")
-        self._plan = plan
-        self._batch_size = checks.optional_count("batch_size", batch_size, least=1, most=MAX_HELD)
-        self._ranks = Ranks(rank, world_size)
-        self._remainder = checks.choice("remainder", remainder, REMAINDERS)
-        self._cursor = Cursor(0)
-        self._handover: Handover | None = None
+        batch_size = checks.optional_count("batch_size", batch_size, least=1, most=MAX_HELD)
+        ranks = Ranks(rank, world_size)
+        layout = Layout(batch_size, checks.choice("remainder", remainder, REMAINDERS))
         if remainder == "drop":  # a plan too short for one step should fail now
-            ranks = self._ranks.given.world_size if self._ranks.given else 1
-            Deal(plan, 0, 0, ranks, self._batch_size, remainder)
+            layout.deal(plan, 0, 0, ranks.given.world_size if ranks.given else 1)
+        self._progress = Progress(plan, layout, ranks)
 
     @property
     def plan(self) -> Plan:
         """The plan being dealt."""
-        return self._plan
+        return self._progress.plan
 
     @property
     def rank(self) -> int:
         """This process's rank, as given or detected."""
-        return self._ranks.seat().rank
+        return self._progress.ranks.seat().rank
 
     @property
     def world_size(self) -> int:
         """The number of ranks, as given or detected."""
-        return self._ranks.seat().world_size
+        return self._progress.ranks.seat().world_size
 
     @property
     def sampler(self) -> Self:
@@ -85,58 +80,43 @@ class Sampler:
     @property
     def epoch(self) -> int:
         """The current epoch. It stays the finished one until the next pass begins."""
-        return self._cursor.epoch
+        return self._progress.epoch
 
     def __len__(self) -> int:
         """This rank's steps in the whole current epoch."""
-        return self._deal(self.epoch).steps_of(self.rank)
+        return self._progress.whole(self.epoch).steps_of(self.rank)
 
     @property
     def remaining(self) -> int:
         """This rank's steps still to come in the current epoch."""
-        return self._current_deal().steps_of(self.rank) - self._cursor.steps_done
+        return self._progress.rest.steps_of(self.rank) - self._progress.steps_done
 
     @property
     def padding(self) -> int:
         """How many samples at the end of this rank's epoch are repeats."""
-        return self._current_deal().padding_of(self.rank)
+        return self._progress.rest.padding_of(self.rank)
 
     def __iter__(self) -> Iterator[Any]:
         """One pass. It begins at its first `next`; after a break, where the broken one began."""
-        if self._handover:
-            yield from self._handover.accept()
-            return
-        cursor = self._begin()
-        for done, step in enumerate(cursor.steps(), 1):
-            if cursor is not self._cursor:
-                cursor.warn_of_replacement()
-            cursor.steps_done = done
-            yield step
+        if self._progress.handover:
+            yield from self._progress.handover()
+        else:
+            yield from self._progress.run(lambda deal, rank: enumerate(deal.walk(rank), 1))
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass one over `epoch`.
 
         The current epoch keeps a loaded position and a running pass; once finished, it is replayed.
         """
-        epoch, cursor = checks.count("epoch", epoch), self._cursor
-        if self._handover:  # a tracked loader passing on its own count, which knows of no resume
-            return
-        if epoch != cursor.epoch or cursor.is_complete:
-            if cursor.is_loaded and not (epoch > cursor.epoch and self._is_finished()):
-                warn(
-                    f"set_epoch({epoch}) discards the loaded state (epoch {cursor.epoch}, position "
-                    f"{cursor.start}); loop with `for epoch in sampler.epochs(stop)` to resume"
-                )
-            self._cursor = Cursor(epoch)
-        self._cursor.pin()
+        self._progress.set_epoch(checks.count("epoch", epoch))
 
     def epochs(self, stop: int) -> Iterator[int]:
         """Sets and yields each unfinished epoch below `stop`."""
-        return self._epochs(checks.count("stop", stop))
+        return self._progress.epochs(checks.count("stop", stop))
 
     def step(self, k: int, *, epoch: int | None = None, rank: int | None = None) -> Any:
         """What step `k` of an uninterrupted epoch yields, for any rank. It changes nothing."""
-        deal = self._deal(self.epoch if epoch is None else checks.count("epoch", epoch))
+        deal = self._progress.whole(self.epoch if epoch is None else checks.count("epoch", epoch))
         rank = self.rank if rank is None else check_rank(rank, self.world_size)
         if (k := checks.count("k", k)) >= deal.steps_of(rank):
             raise ValueError(
@@ -146,17 +126,17 @@ class Sampler:
 
     def seek(self, k: int) -> None:
         """Makes the next pass start at step `k` of the current epoch."""
-        deal = self._deal(self.epoch)
+        deal = self._progress.whole(self.epoch)
         if (k := checks.count("k", k)) > deal.steps:
             raise ValueError(
                 f"k is {k}, but the epoch has {deal.steps} steps; for a later epoch, "
                 "call set_epoch first and count from its start"
             )
-        self._cursor = Cursor(self.epoch, deal.position_after(k, self.rank) if k else 0)
+        self._progress.move(self.epoch, deal.position_after(k, self.rank) if k else 0)
 
     def state_dict(self) -> dict[str, Any]:
         """A small flat dict, the same on all ranks, that resumes the job on any number of them."""
-        return states.dump(self._plan, self.epoch, self._cursor.position)
+        return states.dump(self.plan, self.epoch, self._progress.position)
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         """Makes the next pass carry on from `state`.
@@ -169,10 +149,7 @@ class Sampler:
         Raises:
             StateError: It is damaged, newer or another plan's. Nothing has changed then.
         """
-        epoch, position = states.parse(self._plan, state, checks.flag("strict", strict))
-        old, self._cursor = self._cursor, Cursor(epoch, position, is_loaded=True)
-        if old.is_pinned and old.epoch == epoch:
-            self._cursor.pin()
+        self._progress.load(*states.parse(self.plan, state, checks.flag("strict", strict)))
 
     def track(self, loader: Iterable[T]) -> Tracked[T]:
         """Wraps a loader, so that the state counts what training received, not what was prefetched.
@@ -198,47 +175,24 @@ class Sampler:
             epoch: The epoch that they are from, if the sampler has moved on.
         """
         epoch = self.epoch if epoch is None else checks.count("epoch", epoch)
-        deal = self._current_deal() if epoch == self.epoch else self._deal(epoch)
-        return collecting.collect(deal, self.world_size, results)
+        deal = self._progress.rest if epoch == self.epoch else self._progress.whole(epoch)
+        return collecting.collect(deal, results)
 
     def __repr__(self) -> str:
-        options = {"batch_size": self._batch_size, "remainder": self._remainder}
-        options.update(self._ranks.given._asdict() if self._ranks.given else {})
+        given = self._progress.ranks.given
+        options = self._progress.layout._asdict() | (given._asdict() if given else {})
         shown = "".join(
             f", {name}={value!r}" for name, value in options.items() if value is not None
         )
-        return f"{type(self).__name__}({self._plan!r}{shown})"
+        return f"{type(self).__name__}({self.plan!r}{shown})"
 
-    def _deal(self, epoch: int, start: int = 0) -> Deal:
-        return Deal(self._plan, epoch, start, self.world_size, self._batch_size, self._remainder)
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.dump(vars(self))
 
-    def _current_deal(self) -> Deal:
-        return self._cursor.deal or self._deal(self.epoch, self._cursor.start)
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(pickles.restore(saved))
 
-    def _is_finished(self) -> bool:
-        cursor = self._cursor
-        return cursor.is_complete or (
-            (cursor.is_loaded or cursor.start > 0)
-            and cursor.start == self._plan._length(self.epoch)
-        )
 
-    def _begin(self) -> Cursor:
-        """Begins a pass. The caller counts its steps on the cursor."""
-        cursor = self._cursor
-        if cursor.is_complete or (
-            cursor.is_loaded and not cursor.is_pinned and self._is_finished()
-        ):
-            cursor = Cursor(cursor.epoch + 1)
-        cursor.begin(self._deal(cursor.epoch, cursor.start), self.rank)
-        self._cursor = cursor
-        return cursor
-
-    def _epochs(self, stop: int) -> Iterator[int]:
-        epoch = self.epoch + self._is_finished()
-        while epoch < stop:
-            self.set_epoch(epoch)
-            cursor = self._cursor
-            yield epoch
-            # A load or a seek in the loop's body, such as a rollback, decides what comes next.
-            was_moved = self._cursor is not cursor and self._cursor.deal is None
-            epoch = self.epoch + (self._is_finished() if was_moved else 1)
+def progress_of(sampler: Sampler) -> Progress:
+    """The way in for reports, the command and the adapters."""
+    return sampler._progress

@@ -34,12 +34,12 @@ def split_end(last: Table, ranks: int, first_items: Callable[[int], Table]) -> S
 
 
 def _most_parts(table: Table) -> Ints:
-    return np.where(table.kinds == WHOLE, 1, table.sizes)
+    return np.where(table.kinds & WHOLE, 1, table.sizes)
 
 
 def _least_parts(table: Table) -> Table:
     """The smallest part of each row that may be dealt."""
-    sizes = np.where(table.kinds == WHOLE, table.sizes, 1)
+    sizes = np.where(table.kinds & WHOLE, table.sizes, 1)
     places = np.arange(len(table.samples)) - np.repeat(table.offsets[:-1], table.sizes)
     return Table(
         table.samples[places < np.repeat(sizes, table.sizes)], offsets_of(sizes), table.kinds

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-if TYPE_CHECKING:
+from croupier.sampler.deal import Deal
+
+if TYPE_CHECKING:  # only to say what `Tracked.sampler` is
     from croupier.sampler.sampler import Sampler
 
 T = TypeVar("T")
@@ -17,18 +19,6 @@ _ONE_FOR_ONE = (
     "only once. If a framework shards it a second time, which loses data, use its adapter in "
     "croupier.frameworks"
 )
-
-
-class Handover:
-    """The steps of a tracked pass, on offer while the loader starts up. They move no cursor."""
-
-    def __init__(self, deal_again: Callable[[], Iterator[Any]]) -> None:
-        self._deal_again = deal_again
-        self.steps_drawn = 0
-
-    def accept(self) -> Iterator[Any]:
-        for self.steps_drawn, step in enumerate(self._deal_again(), 1):  # noqa: B020
-            yield step
 
 
 class Tracked(Generic[T]):
@@ -45,7 +35,7 @@ class Tracked(Generic[T]):
         return self._loader.dataset  # type: ignore[attr-defined]
 
     def __len__(self) -> int:
-        return self._batches_in(len(self.sampler))
+        return self.batches_in(len(self.sampler))
 
     def set_epoch(self, epoch: int) -> None:
         self.sampler.set_epoch(epoch)
@@ -58,37 +48,44 @@ class Tracked(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         self._check_length()
-        cursor = self.sampler._begin()
-        steps = self.sampler.remaining
-        expected, per_batch = self._batches_in(steps), self._batching()[0]
+        yield from self.sampler._progress.run(self._deliver)
+
+    def _deliver(self, deal: Deal, rank: int) -> Iterator[tuple[int, T]]:
+        """Each of the loader's batches, after the steps that training has received with it."""
+        steps, drawn, received = deal.steps_of(rank), 0, 0
+        expected, per_batch = self.batches_in(steps), self._batching()[0]
         if not expected:
-            cursor.steps_done = steps
+            self.sampler._progress.advance(steps)
             return
-        handover, received = Handover(cursor.steps), 0
-        for received, batch in enumerate(self._start(handover), 1):
+
+        def draw() -> Iterator[Any]:
+            nonlocal drawn
+            for drawn, step in enumerate(deal.walk(rank), 1):  # noqa: B007
+                yield step
+
+        for received, batch in enumerate(self._start(draw), 1):
             done = min(received * per_batch, steps)
-            if received > expected or done > handover.steps_drawn:
+            if received > expected or done > drawn:
                 raise RuntimeError(
                     f"the tracked loader yielded batch {received} after drawing "
-                    f"{handover.steps_drawn} steps in this pass; {_ONE_FOR_ONE}"
+                    f"{drawn} steps in this pass; {_ONE_FOR_ONE}"
                 )
-            if cursor is not self.sampler._cursor:
-                cursor.warn_of_replacement()
-            cursor.steps_done = steps if received == expected else done
-            yield batch
+            yield steps if received == expected else done, batch
         if received < expected:
             raise RuntimeError(
                 f"the tracked loader ended after {received} of {expected} batches; {_ONE_FOR_ONE}"
             )
 
-    def _start(self, handover: Handover) -> Iterator[T]:
-        """However lazy a loader is, it has begun its pass by the time of its first batch."""
-        self.sampler._handover = handover
+    def _start(self, draw: Callable[[], Iterator[Any]]) -> Iterator[T]:
+        """Has the sampler give the loader steps that it does not count. However lazy a loader is,
+        it has begun its pass by the time of its first batch."""
+        progress = self.sampler._progress
+        progress.handover = draw
         try:
             batches = iter(self._loader)
             return chain(iter(list(islice(batches, 1))), batches)
         finally:
-            self.sampler._handover = None
+            progress.handover = None
 
     def _batching(self) -> tuple[int, bool]:
         """How many steps the loader itself puts in a batch, and whether it drops a short one."""
@@ -97,7 +94,7 @@ class Tracked(Generic[T]):
             return getattr(batcher, "batch_size", 1), getattr(batcher, "drop_last", False)
         return 1, False
 
-    def _batches_in(self, steps: int) -> int:
+    def batches_in(self, steps: int) -> int:
         per_batch, drop_last = self._batching()
         return steps // per_batch if drop_last else -(-steps // per_batch)
 

@@ -9,20 +9,22 @@ from croupier import _kernels
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
-from croupier._base.plan import LastEpoch, Reach, drawn, require_entries
-from croupier.orders.order import Order, Walk
+from croupier._base.plan import LastEpoch, Samples, drawn, require_entries
+from croupier.orders.order import ChunkSource, Order
 
 
-class Held(Order):
-    def __init__(self, call: Call, size: int, limit: int) -> None:
-        self._call, self._size, self._limit = call, size, limit
+class CachedOrder(Order):
+    """Makes an epoch on first use, and keeps it. A subclass supplies `_make`."""
+
+    def __init__(self, call: Call, size: int, index_bound: int, inner: Order | None = None) -> None:
+        super().__init__(call, size, index_bound, inner)
         self._held = LastEpoch[Numbers]()
 
     @abstractmethod
     def _make(self, epoch: int) -> Numbers: ...
 
     def _take(self, positions: Ints, epoch: int) -> Ints:
-        whole = self._held.get(0 if self._fixed else epoch, self._make)
+        whole = self._held.get(0 if self._same_every_epoch else epoch, self._make)
         return whole[positions].astype(np.int64, copy=False)
 
 
@@ -42,7 +44,9 @@ def order_from(make: Callable[[int], ArrayLike], *, name: str) -> Order:
     return _Made(make, str(name))
 
 
-class _Made(Held):
+class _Made(CachedOrder):
+    """What a user's function returns."""
+
     def __init__(self, make: Callable[[int], ArrayLike], name: str) -> None:
         first = arrays.counts("make(0)", make(0))
         super().__init__(
@@ -61,28 +65,30 @@ class _Made(Held):
         return made
 
 
-class SortedBy(Held):
+class SortedBy(CachedOrder):
+    """`source.sort_by(keys)`, by a counting sort of the keys' ranks."""
+
     def __init__(self, source: Order, keys: ArrayLike, reverse: bool) -> None:
         checks.holdable("the order", len(source))
         distinct, ranks = arrays.labels("keys", keys)
         drawn(source, "keys", len(ranks))
         call = Call(Order.sort_by, source, ranks, reverse=reverse)
-        super().__init__(call, len(source), source._limit)
+        super().__init__(call, len(source), source._index_bound, source)
         self._source, self._kinds = source, len(distinct)
         self._ranks = np.int32(self._kinds - 1) - ranks if reverse else ranks
-        self._fixed, self._steady = source._fixed, source._steady
+        self._same_every_epoch, self._same_samples = source._same_every_epoch, source._same_samples
 
     def _make(self, epoch: int) -> Ints:
         items = self._source.to_numpy(epoch)
         require_entries("keys", len(self._ranks), items)
         return items[_kernels.group(self._ranks[items], self._kinds)[0]]
 
-    def _reach(self) -> Reach:
-        return self._source._reach()
+    def _possible_samples(self) -> Samples:
+        return self._source._possible_samples()
 
-    def _reach_at(self, positions: Walk) -> Reach:
-        if self._fixed or not self._steady:
-            yield from super()._reach_at(positions)
+    def _possible_at(self, positions: ChunkSource) -> Samples:
+        if self._same_every_epoch or not self._same_samples:
+            yield from super()._possible_at(positions)
             return
         # A position has the same key in every epoch, and only the ties change places.
         is_seen = np.zeros(self._kinds, bool)

@@ -1,0 +1,54 @@
+"""A plan's epochs laid end to end."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from croupier._base.arrays import Ints
+from croupier._base.plan import Plan
+from croupier._base.table import Table
+
+_PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have ended
+
+
+class Stream:
+    """Numbers the items from the start of epoch `first` on. Threads may share it."""
+
+    def __init__(self, plan: Plan, first: int = 0) -> None:
+        self._plan, self._first = plan, first
+        self._ends = [0]  # of the epochs counted so far
+
+    def locate(self, draw: int) -> tuple[int, int]:
+        """The epoch and the position of an item."""
+        if self._plan._same_length and (length := self._plan._length(self._first)):
+            epochs, position = divmod(draw, length)
+            return self._first + epochs, position
+        ends = self._ends
+        while ends[(counted := len(ends)) - 1] <= draw:
+            if counted > _PATIENCE and ends[counted - 1] == ends[counted - 1 - _PATIENCE]:
+                raise ValueError(
+                    f"{self._plan!r} has no batch in {_PATIENCE} epochs in a row, "
+                    "so it cannot be cycled or mixed that far"
+                )
+            end = ends[counted - 1] + self._plan._length(self._first + counted - 1)
+            ends[counted : counted + 1] = [end]  # two threads must not both append it
+        epochs = bisect_right(ends, draw) - 1
+        return self._first + epochs, draw - ends[epochs]
+
+    def after(self, count: int) -> tuple[int, int]:
+        """Where the first `count` items end. It plans no epoch beyond them."""
+        epoch, position = self.locate(count - 1) if count else (self._first, -1)
+        return epoch, position + 1
+
+    def table(self, draws: Ints, start: int = 0) -> Table:
+        """These items, counting from item `start`."""
+        slots = np.argsort(draws, kind="stable")
+        draws, parts, done = draws[slots], [], 0
+        while done < len(draws):
+            epoch, position = self.locate(start + int(draws[done]))
+            last = min(int(draws[done]) - position + self._plan._length(epoch) - 1, int(draws[-1]))
+            run = slice(done, int(np.searchsorted(draws, last, side="right")))
+            positions = draws[run] - draws[done] + position
+            parts.append((slots[run], self._plan._table(positions, epoch)))
+            done = run.stop
+        return Table.merge(parts)

@@ -1,0 +1,56 @@
+"""A sampler's pickle. It holds plain values, so that the classes inside are free to change."""
+
+from typing import Any
+
+from croupier.sampler.layout import Layout
+from croupier.sampler.progress import Progress, Status
+from croupier.sampler.ranks import Ranks, Seat
+
+
+def dump(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those that a subclass has added stay as they are."""
+    progress: Progress = attributes["_progress"]
+    plain = {
+        "plan": progress.plan,
+        "options": progress.layout._asdict(),
+        "ranks": tuple(progress.ranks.given or ()),  # a copy in another process looks for itself
+        "place": (progress.epoch, progress.start, progress.status.value),
+        "pass": progress.seat and (*progress.seat, progress.steps_done),
+        "is_pinned": progress.is_pinned,
+    }
+    return attributes | {"_progress": plain}
+
+
+def restore(saved: dict[str, Any]) -> dict[str, Any]:
+    saved = _from_first_release(saved) if "_cursor" in saved else saved
+    plain = saved["_progress"]
+    progress = Progress(plain["plan"], Layout(**plain["options"]), Ranks(*plain["ranks"]))
+    epoch, start, status = plain["place"]
+    progress.move(epoch, start, Status(status))
+    if plain["pass"]:
+        rank, world_size, progress.steps_done = plain["pass"]
+        progress.seat = Seat(rank, world_size)
+    progress.is_pinned = plain["is_pinned"]
+    return saved | {"_progress": progress}
+
+
+def _from_first_release(saved: dict[str, Any]) -> dict[str, Any]:
+    """It named Cursor, Deal, SplitEnd, Table, Ranks and Seat, so those must stay importable."""
+    others = dict(saved)
+    plan, batch_size, remainder, ranks, cursor, _ = map(
+        others.pop, ["_plan", "_batch_size", "_remainder", "_ranks", "_cursor", "_handover"]
+    )
+    status, running = Status.LOADED if cursor.is_loaded else Status.FRESH, None
+    if cursor.deal is not None:
+        running = cursor.rank, cursor.deal._world_size, cursor.steps_done
+        deal = Layout(batch_size, remainder).deal(plan, cursor.epoch, cursor.start, running[1])
+        status = Status.RUNNING if running[2] < deal.steps_of(cursor.rank) else Status.FINISHED
+    plain = {
+        "plan": plan,
+        "options": {"batch_size": batch_size, "remainder": remainder},
+        "ranks": ranks.given or (),
+        "place": (cursor.epoch, cursor.start, status),
+        "pass": running,
+        "is_pinned": cursor._pinned_at == cursor.steps_done,
+    }
+    return others | {"_progress": plain}

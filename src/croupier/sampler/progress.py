@@ -1,0 +1,135 @@
+"""How far a sampler has come, and the rules for passes and epochs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum, auto
+from typing import Any, TypeVar
+
+from croupier._base.errors import warn
+from croupier._base.plan import Plan
+from croupier.sampler.deal import Deal
+from croupier.sampler.layout import Layout
+from croupier.sampler.ranks import Ranks, Seat
+
+T = TypeVar("T")
+
+
+class Status(StrEnum):
+    FRESH = auto()  # no pass has begun since the sampler was made, or moved by set_epoch or seek
+    LOADED = auto()  # nor since it was moved to a saved state
+    RUNNING = auto()  # a pass has begun, and may have been broken off
+    FINISHED = auto()  # it has handed out its last step
+
+
+class Progress:
+    """A sampler's only mutable part. `move` puts it somewhere, and `run` takes it on from there."""
+
+    def __init__(self, plan: Plan, layout: Layout, ranks: Ranks) -> None:
+        self.plan, self.layout, self.ranks = plan, layout, ranks
+        self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
+        self._moves = 0  # a pass counts only until the next one
+        self.move(0)
+
+    def move(self, epoch: int, start: int = 0, status: Status = Status.FRESH) -> None:
+        self.epoch, self.status = epoch, status
+        self.start = start  # where each pass begins, also the one after a break
+        self.steps_done = 0
+        self.is_pinned = False  # the user asked for this epoch by number, since the last step
+        self.seat: Seat | None = None  # of the pass that has begun
+        self._rest: Deal | None = None
+        self._moves += 1
+
+    def swap(self, plan: Plan) -> None:
+        """Starts afresh with another plan."""
+        self.plan = plan
+        self.move(0)
+
+    def whole(self, epoch: int) -> Deal:
+        """The deal of an uninterrupted epoch."""
+        return self.layout.deal(self.plan, epoch, 0, self.ranks.seat().world_size)
+
+    @property
+    def rest(self) -> Deal:
+        """The deal of the current epoch from `start` on."""
+        if self._rest is not None:
+            return self._rest
+        world_size = (self.seat or self.ranks.seat()).world_size
+        deal = self.layout.deal(self.plan, self.epoch, self.start, world_size)
+        self._rest = deal if self.seat else None  # until a pass begins, the ranks may yet change
+        return deal
+
+    @property
+    def position(self) -> int:
+        return (
+            self.rest.position_after(self.steps_done, self.seat.rank) if self.seat else self.start
+        )
+
+    @property
+    def is_at_end(self) -> bool:
+        """Nothing is left of an epoch that has been run, loaded or sought."""
+        was_placed = self.status is Status.LOADED or self.start > 0
+        return self.status is Status.FINISHED or (
+            was_placed and self.start == self.plan._length(self.epoch)
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        if self.handover:  # a tracked loader passing on its own count, which knows of no resume
+            return
+        if epoch != self.epoch or self.status is Status.FINISHED:
+            if self.status is Status.LOADED and not (epoch > self.epoch and self.is_at_end):
+                warn(
+                    f"set_epoch({epoch}) discards the loaded state (epoch {self.epoch}, position "
+                    f"{self.start}); loop with `for epoch in sampler.epochs(stop)` to resume"
+                )
+            self.move(epoch)
+        self.is_pinned = True
+
+    def load(self, epoch: int, position: int) -> None:
+        is_pinned = self.is_pinned and epoch == self.epoch
+        self.move(epoch, position, Status.LOADED)
+        self.is_pinned = is_pinned
+
+    def epochs(self, stop: int) -> Iterator[int]:
+        epoch = self.epoch + self.is_at_end
+        while epoch < stop:
+            self.set_epoch(epoch)
+            moves = self._moves
+            yield epoch
+            # A load or a seek in the loop's body, such as a rollback, decides what comes next.
+            was_moved = self._moves != moves and not self.seat
+            epoch = self.epoch + (self.is_at_end if was_moved else 1)
+
+    def run(self, supply: Callable[[Deal, int], Iterable[tuple[int, T]]]) -> Iterator[T]:
+        """One pass. `supply(deal, rank)` gives pairs: the steps done, and what to yield."""
+        rank = self._begin()
+        moves, deal, has_warned = self._moves, self.rest, False
+        for done, step in supply(deal, rank):
+            if self._moves == moves:
+                self.advance(done)
+            elif not has_warned:
+                has_warned = True
+                warn(
+                    "this pass began before set_epoch, seek or load_state_dict moved the sampler, "
+                    f"so it carries on in epoch {deal.epoch}, uncounted; start a new pass after "
+                    "moving it"
+                )
+            yield step
+
+    def advance(self, done: int) -> None:
+        self.steps_done, self.is_pinned = done, False
+        self.status = _FINISHED if done >= self._steps else _RUNNING
+
+    def _begin(self) -> int:
+        moves_on = self.status is Status.FINISHED or (
+            self.status is Status.LOADED and not self.is_pinned and self.is_at_end
+        )
+        epoch, start = (self.epoch + 1, 0) if moves_on else (self.epoch, self.start)
+        seat = self.ranks.seat()
+        deal = self.layout.deal(self.plan, epoch, start, seat.world_size)  # first, as it may raise
+        if moves_on:
+            self.move(epoch)
+        self.seat, self._rest, self._steps = seat, deal, deal.steps_of(seat.rank)
+        self.advance(0)
+        return seat.rank
+
+
+_RUNNING, _FINISHED = Status.RUNNING, Status.FINISHED  # looking them up would slow every step

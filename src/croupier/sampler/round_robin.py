@@ -1,0 +1,153 @@
+"""The deal in which the ranks take the plan's items in turn."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from croupier._base.arrays import Ints
+from croupier._base.exact import offsets_of
+from croupier._base.plan import Plan
+from croupier._base.table import PADDED, Table
+from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
+from croupier.sampler.splitting import SplitEnd, split_end
+
+
+class RoundRobin(Deal):
+    """One sequence of rows for the job, of which rank `r` gets every `world_size`-th from the
+    `r`-th on: the plan's items and then any repeats, except where the last batches are split."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        epoch: int,
+        start: int,
+        world_size: int,
+        batch_size: int | None,
+        remainder: str,
+    ) -> None:
+        super().__init__(plan, epoch, start, world_size)
+        self._batch_size = batch_size
+        self._stride = stride = world_size * (batch_size or 1)
+        self._items = items = self.length - start
+        if remainder == "drop" and 0 < self.length < stride:
+            raise ValueError(
+                f"remainder='drop' leaves no step, since the plan has {self.length} items and a "
+                f"step takes {stride}; lower batch_size or world_size, or use remainder='spread'"
+            )
+        full, rest = divmod(items, stride)
+        self.steps = full + (rest > 0 and remainder != "drop")
+        self._row_count = self.steps * stride if remainder in ("pad", "drop") else items
+        self._borrows = self._splits = False
+        if remainder == "spread" and 0 < rest < world_size:
+            # Some rank would get nothing. The step before can spare one item each, unless it has
+            # no more than that; then batches are split, or as a last resort items are repeated.
+            self._borrows = full > 0 and stride > world_size
+            if not self._borrows:
+                self._row_count += world_size - rest
+                self._splits = plan._is_batched
+        self._plain_steps = max(self.steps - 2, 0)
+
+    def steps_of(self, rank: int) -> int:
+        """Fewer than `steps` only under "uneven"."""
+        return self.steps - (
+            self.steps > 0 and self._edge(self.steps - 1) + rank >= self._row_count
+        )
+
+    def position_after(self, steps: int, rank: int) -> int:
+        if steps >= self.steps_of(rank):
+            return self.length
+        if self._splits and steps > self._plain_steps:
+            return self.start + self._edge(self._plain_steps) + self._end.items_in_first
+        return self.start + self._edge(steps)
+
+    def step(self, step: int, rank: int) -> Any:
+        rows = self._rows(self._edge(step) + rank, self._edge(step + 1), self.world_size)
+        return next(self._unpack(rows, self._batch_size and len(rows)))
+
+    def walk(self, rank: int) -> Iterator[Any]:
+        def steps(block: range) -> Iterator[Any]:
+            first, stop = self._edge(block.start) + rank, self._edge(block.stop)
+            return self._unpack(self._rows(first, stop, self.world_size), self._batch_size)
+
+        plain = blocks(self._plain_steps, self.plan._read_ahead // (self._batch_size or 1))
+        last = (self.step(step, rank) for step in range(self._plain_steps, self.steps_of(rank)))
+        return chain.from_iterable(chain(map(steps, plain), [last]))
+
+    def padding_of(self, rank: int) -> int:
+        first = self._real_rows + (rank - self._real_rows) % self.world_size
+        if first >= self._row_count:
+            return 0
+        return len(self._rows(first, self._row_count, self.world_size).samples)
+
+    def hands(self) -> Hands:
+        rows, real = self._rows(0, self._row_count, 1), self._real_rows
+        undealt = np.arange(self.start + min(real, self._items), self.length)
+        dropped = len(self.plan._table(undealt, self.epoch).samples)
+        places = np.arange(len(rows.samples))
+        places[rows.offsets[real] :] = REPEAT
+        if self.plan._is_batched:
+            return Hands(rows, self._turns(0), places, dropped)
+        # A rank's indices of one step are its batch.
+        plain, last = self._plain_steps, self._turns(self._plain_steps)
+        size, bulk = self._batch_size or 1, self._edge(plain)
+        slots = np.arange(len(places))
+        slots[:bulk] = slots[:bulk].reshape(plain, size, self.world_size).swapaxes(1, 2).ravel()
+        slots[bulk:] = bulk + np.argsort(last, kind="stable")
+        sizes = np.concatenate([np.full(plain * self.world_size, size), np.bincount(last)])
+        batches = Table(rows.samples[slots], offsets_of(sizes), PADDED)
+        return Hands(batches, np.arange(len(sizes)), places[slots], dropped)
+
+    @property
+    def _real_rows(self) -> int:
+        """How many rows come before the repeats."""
+        if self._splits:
+            return self._row_count - self._end.repeats
+        return min(self._items, self._row_count)
+
+    def _turns(self, first: int) -> Ints:
+        """The turn of each row from step `first` on, counting from that step."""
+        plain = np.arange(first, self._plain_steps, dtype=np.int64) * self._stride
+        edges = np.append(plain, [*map(self._edge, range(self._plain_steps, self.steps + 1))])
+        firsts = np.repeat(np.arange(self.steps - first) * self.world_size, np.diff(edges))
+        turns: Ints = firsts + np.arange(len(firsts)) % self.world_size
+        return turns
+
+    def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
+        """The rows as Python objects: singly, or in lists of `batch_size`."""
+        if self.plan._is_batched:
+            rows = iter(table)
+            if batch_size is None:
+                return rows
+            return (list(islice(rows, batch_size)) for _ in range(0, len(table), batch_size))
+        if batch_size is None:
+            singles: list[int] = table.samples.tolist()
+            return iter(singles)
+        return (row.tolist() for row in table.samples.reshape(-1, batch_size))
+
+    def _edge(self, step: int) -> int:
+        borrowed = self.world_size if self._borrows and step == self.steps - 1 else 0
+        return min(step * self._stride - borrowed, self._row_count)
+
+    def _rows(self, first: int, stop: int, stride: int) -> Table:
+        rows = first + stride * np.arange(len(range(first, stop, stride)), dtype=np.int64)
+        plain = self._edge(self._plain_steps)
+        if self._splits and stop > plain:
+            before, within = np.split(rows, [np.searchsorted(rows, plain)])
+            return Table.join([self._items_at(before), self._end.rows.take(within - plain)])
+        return self._items_at(rows)
+
+    def _items_at(self, rows: Ints) -> Table:
+        positions = self.start + rows
+        if len(rows) and positions[-1] >= self.length:
+            positions %= self.length  # repeats come from the epoch's start, resumed or not
+        return self.plan._table(positions, self.epoch)
+
+    @cached_property
+    def _end(self) -> SplitEnd:
+        last = self._items_at(np.arange(self._edge(self._plain_steps), self._items))
+        return split_end(
+            last, self.world_size, lambda n: self._items_at(self._items + np.arange(n))
+        )
