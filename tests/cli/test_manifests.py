@@ -126,7 +126,9 @@ def test_a_total_is_noted(save):
         ("a.json", json.dumps({"data": RECORDS}), r"the lists \['data'\]; save a list"),
         ("a.json", json.dumps({"id": ["a"], "duration": [1]}), "the lists .'id', 'duration'"),
         ("a.json", json.dumps(RECORDS[0]), "--format jsonl"),
-        ("a.json", json.dumps(RECORDS)[:-1], "Malformed JSON"),
+        ("a.json", json.dumps(RECORDS)[:-1], "cut off"),
+        ("a.json", json.dumps(RECORDS)[:-1] + ",\n", "cut off"),
+        ("a.json", "[[1], [2]", "Malformed JSON"),
         ("a.json", json.dumps(RECORDS)[:-1] + ",]", "Malformed JSON"),
         ("a.json", "[]", "no samples"),
         ("a.csv", gzip.compress(CSV.encode(), mtime=0), "name it .gz"),
@@ -307,6 +309,7 @@ def test_a_mixed_cut_lasts_until_its_last_audible_track_ends(save):
 
 def test_ctrl_c_within_a_query_stays_ctrl_c(tmp_path):
     database = Database(tmp_path)
+    database.run("SET threads = 1")  # if another thread has the task, DuckDB waits for its end
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
     try:
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()

@@ -45,6 +45,8 @@ def _kinds(database: Database) -> list[str]:
 
 
 def _array(database: Database) -> list[Column]:
+    if database.text.last != b"]":  # DuckDB is content with an end after a comma
+        raise database.fault("its array does not end with ]; if it was cut off, copy it again")
     try:
         _load(database, "array")
     except ValueError:

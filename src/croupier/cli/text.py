@@ -15,6 +15,7 @@ class Text(NamedTuple):
     size: int  # in bytes, unpacked
     longest: int  # no line has more bytes
     first: bytes  # the first character that is not blank
+    last: bytes
 
 
 def is_gzipped(path: Path) -> bool:
@@ -24,7 +25,7 @@ def is_gzipped(path: Path) -> bool:
 def survey(path: Path) -> Text:
     """Refuses a damaged file, which DuckDB may read with other values or fewer rows."""
     size = unbroken = longest = 0
-    first = b""
+    first = last = b""
     for number, block in enumerate(_blocks(path)):
         if (place := block.find(b"\0")) >= 0:
             above = sum(each.count(b"\n") for each in islice(_blocks(path), number))
@@ -34,10 +35,11 @@ def survey(path: Path) -> Text:
                 "text; copy it again, save it as UTF-8, or if it is gzipped, name it .gz"
             )
         first = first or block.removeprefix(BOM_UTF8).lstrip()[:1]
+        last = block.rstrip()[-1:] or last
         size += len(block)
         unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
         longest = max(longest, unbroken)
-    return Text(size, longest + 2 * _BLOCK, first)
+    return Text(size, longest + 2 * _BLOCK, first, last)
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
