@@ -1,0 +1,24 @@
+/* Kernels that cut a stream of documents. They trust _tokens.pyx to check their input. */
+#ifndef CROUPIER_TOKENS_H
+#define CROUPIER_TOKENS_H
+
+#include <stdint.h>
+
+/* Whether the values lie from 0 to `most`, and none is below the one before it. */
+int cr_ascends(const int64_t *values, int64_t count, int64_t most);
+
+/* Writes pointers[rows[i] - rows[0]] >> shift. Returns whether no bit was shifted out. */
+int cr_follow(const int64_t *rows, int64_t count, const int64_t *pointers, int shift, int64_t *out);
+
+/* `size` tokens of a document from its token `start` on, which is token `place` of the corpus. */
+typedef struct {
+    int64_t document, start, size, place;
+} cr_piece;
+
+/* Shuffles whole runs of documents, and writes the pieces that then hold up to `wanted` tokens from
+ * `token` on. The first document is in slot `slot`, and a run is `window` slots from a multiple of
+ * it. `deck` has room for a run. Returns the number of pieces. */
+int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t documents, int64_t slot,
+                    int64_t window, int64_t token, int64_t wanted, int64_t *deck, cr_piece *pieces);
+
+#endif

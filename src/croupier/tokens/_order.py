@@ -1,0 +1,69 @@
+"""The order of one corpus's sequences. It needs no corpus, since it only numbers them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from croupier._base.arrays import Ints
+from croupier._base.call import Call
+from croupier._base.plan import Samples
+from croupier._base.seeds import Seed
+from croupier.orders.order import Order
+from croupier.tokens._corpus import Corpus, describe
+
+STRIDE, EPOCHS = 2**40, 2**22  # an index is epoch × STRIDE + place
+_SAMPLED = 32  # the stretches whose ends stand for all offsets; fingerprints rest on it
+
+
+def part_of(corpus: Corpus, start: int, **options: Any) -> Order:
+    first, documents = corpus._documents.start, len(corpus)
+    sampled = (first + documents * at // _SAMPLED for at in range(1, _SAMPLED))
+    offsets = [corpus._shelf.offset(document) - corpus._start for document in sampled]
+    return _part(documents, corpus.num_tokens, offsets, start=start, **options)
+
+
+def _part(
+    documents: int,
+    tokens: int,
+    offsets: list[int],
+    length: int,
+    *,
+    start: int = 0,
+    seed: Seed = 0,
+    window: int = 1024,
+    overlap: int = 0,
+) -> Order:
+    """Fingerprints and saved plans hold this call, so its name and defaults must stay."""
+    options = {"start": start, "seed": seed, "window": window, "overlap": overlap}
+    call = _PartCall(_part, documents, tokens, offsets, length, **options)
+    return _Part(call, tokens // length, start)
+
+
+class _PartCall(Call):
+    """Prints as what the user wrote."""
+
+    def _text(self) -> Iterator[str]:
+        documents, tokens, _, length = self.args
+        options, corpora = dict(self.options), describe(documents, tokens)
+        if start := options.pop("start", 0):
+            corpora = f"[<{start:,} sequences>, {corpora}]"
+        shown = "".join(f", {name}={value}" for name, value in options.items())
+        yield f"tokens.Sequences({corpora}, {length}{shown}).parts[{-1 if start else 0}]"
+
+
+class _Part(Order):
+    def __init__(self, call: Call, size: int, start: int) -> None:
+        super().__init__(call, size, (EPOCHS - 1) * STRIDE + start + size)
+        self._start = start
+
+    def _take(self, positions: Ints, epoch: int) -> Ints:
+        if epoch >= EPOCHS:
+            raise ValueError(
+                f"{self} is asked for epoch {epoch:,}, but a token stream has only 2**22; "
+                "give the corpus fewer passes, as cr.cap_weights does"
+            )
+        return positions + (epoch * STRIDE + self._start)
+
+    def _possible_samples(self) -> Samples:
+        for epoch in (1, 0):  # an array that these would look up is thus refused at once
+            first = epoch * STRIDE + self._start
+            yield range(first, first + self._size)

@@ -1,0 +1,142 @@
+"""The dataset of sequences. An index alone says what to read, so a worker needs no epoch."""
+
+import itertools
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from croupier._base import checks, seeds
+from croupier._base.arrays import Ints
+from croupier._base.seeds import Seed
+from croupier._kernels._tokens import count_up
+from croupier.orders.order import Order
+from croupier.tokens._corpus import Corpus
+from croupier.tokens._order import EPOCHS, STRIDE, part_of
+from croupier.tokens._shards import Piece
+from croupier.tokens._stream import Stream
+
+
+class Sequences:
+    """A dataset of sequences, cut from each corpus's endless stream of passes.
+
+    Sequence `k` of a corpus is its stream from token `k × length` on, and each epoch holds the next
+    `num_tokens // length` of them. The `j`-th of epoch `e` has the index `e × 2**40 + start + j`,
+    where `start` counts one epoch of the corpora before it. `len(data)` counts one epoch of all.
+
+    Args:
+        corpora: A `Corpus`, or a list of them.
+        length: The tokens from one sequence's start to the next one's.
+        seed: An int or a tuple of ints, the same on all ranks.
+        window: Each pass shuffles the documents within runs of this many neighbours, whose bounds
+            move with the pass. 1 shuffles nothing.
+        overlap: Tokens more that each sequence takes from the next; 1 where the training loop
+            cuts both inputs and labels from it.
+    """
+
+    __module__ = "croupier.tokens"  # the name that pickles hold
+    # This leaves `__dict__` to the attributes of a subclass, which are pickled as they are.
+    __slots__ = ("__dict__", "__weakref__", "_corpora", "_options", "_parts", "_starts", "_streams")
+
+    def __init__(
+        self,
+        corpora: Corpus | Iterable[Corpus],
+        length: int,
+        *,
+        seed: Seed = 0,
+        window: int = 1024,
+        overlap: int = 0,
+    ) -> None:
+        length = checks.count("length", length, least=1, most=checks.MAX_HELD)
+        overlap = checks.count("overlap", overlap, most=checks.MAX_HELD - length)
+        seed, window = seeds.check_seed(seed), checks.count("window", window, least=1)
+        self._corpora = _check_corpora(corpora, length)
+        self._options: dict[str, Any] = {
+            "length": length,
+            "seed": seed,
+            "window": window,
+            "overlap": overlap,
+        }
+        self._streams = [Stream(corpus, seed, window) for corpus in self._corpora]
+        sizes = (corpus.num_tokens // length for corpus in self._corpora)
+        self._starts = [0, *itertools.accumulate(sizes)]
+        if self._starts[-1] > STRIDE:
+            raise ValueError(
+                f"the corpora hold {self._starts[-1]:,} sequences of length {length:,}, "
+                "but at most 2**40 can be numbered; raise length, or take fewer documents"
+            )
+        self._parts: list[Order] = []
+
+    @property
+    def parts(self) -> list[Order]:
+        """For each corpus, the order of its sequences in the stream. Shuffle each, and mix them.
+
+        Their indices cannot look up `lengths` or `groups`.
+        """
+        if not self._parts:  # which reads from many files, and no worker needs
+            self._parts = [
+                part_of(corpus, start, **self._options)
+                for corpus, start in zip(self._corpora, self._starts, strict=False)
+            ]
+        return list(self._parts)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Ints]:
+        """`input_ids`, of `length + overlap` tokens, and `position_ids`, from 0 in each piece."""
+        number, pieces = self._locate(index)
+        tokens = self._corpora[number]._shelf.read(pieces)
+        return {"input_ids": tokens, "position_ids": count_up(pieces, len(tokens))}
+
+    def spans(self, index: SupportsIndex) -> tuple[int, list[tuple[int, int, int]]]:
+        """The corpus's number, and the `(document, start, stop)` of each piece. It reads no token.
+
+        `start` and `stop` count within the document. An empty document gives no piece.
+        """
+        number, pieces = self._locate(index)
+        return number, [(document, start, start + size) for document, start, size, _ in pieces]
+
+    def _locate(self, index: SupportsIndex) -> tuple[int, list[Piece]]:
+        epoch, place = divmod(checks.integer("index", index), STRIDE)
+        starts, length = self._starts, self._options["length"]
+        if not (0 <= epoch < EPOCHS and place < starts[-1]):
+            raise IndexError(
+                f"index {index} is no sequence's: it must be epoch × 2**40 + a place below "
+                f"{starts[-1]:,}, with an epoch below 2**22; draw it from this dataset's parts"
+            )
+        number = bisect_right(starts, place) - 1
+        start = (epoch * (starts[number + 1] - starts[number]) + place - starts[number]) * length
+        return number, self._streams[number].pieces(
+            start, start + length + self._options["overlap"]
+        )
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value}" for name, value in self._options.items())
+        return f"Sequences({checks.show(self._corpora)}, {options})"
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"corpora": self._corpora, **self._options}, vars(self)
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        arguments, attributes = state
+        Sequences.__init__(self, **arguments)
+        vars(self).update(attributes)
+
+
+def _check_corpora(corpora: Corpus | Iterable[Corpus], length: int) -> list[Corpus]:
+    if isinstance(corpora, Corpus) or not isinstance(corpora, Iterable) or isinstance(corpora, str):
+        named: dict[str, Any] = {"corpora": corpora}
+    else:
+        named = {
+            f"corpora[{at}]": each for at, each in enumerate(checks.listed("corpora", corpora))
+        }
+    if not named:
+        raise ValueError("corpora is empty; give at least one")
+    for name, corpus in named.items():
+        checks.instance(name, corpus, Corpus, "use tokens.read(paths) or tokens.Corpus(array)")
+        if corpus.num_tokens < length:
+            raise ValueError(
+                f"{name} has {corpus.num_tokens:,} tokens, too few for one sequence of length "
+                f"{length:,}; lower length, or give it more documents"
+            )
+    return list(named.values())

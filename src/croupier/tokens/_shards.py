@@ -1,0 +1,114 @@
+"""What a corpus is made of, and the one kind of it that is no file."""
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from croupier._base import arrays, checks
+from croupier._base.arrays import ArrayLike, Ints
+from croupier._kernels._tokens import ascends, stretches
+
+# Its document, its start in that, its size, and its place among all the tokens.
+Piece: TypeAlias = tuple[int, int, int, int]
+
+
+class Shard(ABC):
+    """Documents laid end to end. Its offsets run from 0 to `tokens`."""
+
+    documents: int
+    tokens: int
+    tokens_name: str  # what an error calls each
+    offsets_name: str
+
+    def offset(self, document: int) -> int:
+        """One offset, unchecked, to guide a search."""
+        return int(self._offsets(document, document)[0])
+
+    def offsets(self, first: int, last: int) -> Ints:
+        """Those of the documents from `first` to `last`, which may be the one after the end."""
+        found = self._offsets(first, last)
+        if not ascends(found, self.tokens):
+            raise self.disorder(first, last)
+        return found
+
+    def read(self, pieces: list[Piece], start: int) -> Ints:
+        """The tokens of these pieces, in whose places this shard begins at `start`."""
+        stored = self._read(pieces, start)
+        tokens = stored.astype(np.int64)
+        if (stored.dtype.kind == "i" or stored.itemsize == 8) and tokens[tokens.argmin()] < 0:
+            raise ValueError(
+                f"{self.tokens_name} holds the token {stored[tokens.argmin()]}, but tokens must "
+                f"be from 0 to 2**63 - 1; see whether {stored.dtype} is the right dtype"
+            )
+        return tokens
+
+    def disorder(self, first: int, last: int) -> ValueError:
+        return ValueError(
+            f"{self.offsets_name} is damaged: between documents {first:,} and {last:,}, the "
+            "offsets run backwards or miss the tokens"
+        )
+
+    @abstractmethod
+    def _offsets(self, first: int, last: int) -> Ints: ...
+
+    @abstractmethod
+    def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]: ...
+
+
+class Arrays(Shard):
+    """Only ever sliced, so that an array on disk stays there."""
+
+    tokens_name, offsets_name = "tokens", "offsets"
+
+    def __init__(self, tokens: ArrayLike, offsets: ArrayLike | None) -> None:
+        self.values = _sliceable("tokens", tokens)
+        self.tokens = checks.count("the number of tokens", len(tokens))
+        self.bounds = _sliceable("offsets", [0, self.tokens] if offsets is None else offsets)
+        self.documents = len(self.bounds) - 1
+        ends = (self.offset(0), self.offset(self.documents)) if self.documents >= 0 else None
+        if ends != (0, self.tokens):
+            found = f"they run from {ends[0]:,} to {ends[1]:,}" if ends else "there are none"
+            raise ValueError(
+                f"offsets must run from 0 to the number of tokens, {self.tokens:,}, but {found}; "
+                "give each document's start and then the last one's end, and take a part of a "
+                "corpus with corpus[a:b]"
+            )
+
+    def _offsets(self, first: int, last: int) -> Ints:
+        return np.array(_slice("offsets", self.bounds, first, last + 1), np.int64)
+
+    def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]:
+        reads = stretches(pieces, start, 1, 0)
+        return np.concatenate([_slice("tokens", self.values, at, at + size) for size, at in reads])
+
+
+def _sliceable(name: str, values: ArrayLike) -> ArrayLike:
+    if not checks.is_many(values) or isinstance(values, set | frozenset | dict):
+        raise TypeError(
+            f"{name} must be an array, got {checks.show(values)}; tokens.read opens files"
+        )
+    if isinstance(values, list | tuple):
+        return arrays.counts(name, values)
+    if isinstance(values, np.memmap):  # which is slower to slice than a plain view of it
+        values = np.asarray(values)
+    if len(values):
+        _slice(name, values, 0, 1)
+    return values
+
+
+def _slice(name: str, values: ArrayLike, start: int, stop: int) -> NDArray[Any]:
+    part = values[start:stop]
+    array = np.asarray(part)
+    if array.dtype.kind not in "iu" or np.ma.is_masked(part):
+        raise TypeError(
+            f"{name} must hold integers, with none missing, but {name}[{start}:{stop}] is "
+            f"{checks.show(part.tolist() if isinstance(part, np.ndarray) else array.tolist())}"
+        )
+    if array.shape != (stop - start,):
+        raise ValueError(
+            f"{name} must be flat and must not change, but {name}[{start}:{stop}] has the shape "
+            f"{array.shape}"
+        )
+    return array

@@ -1,0 +1,95 @@
+"""Shards laid end to end, with their documents and tokens numbered straight through."""
+
+import itertools
+from bisect import bisect_right
+from collections.abc import Callable
+
+import numpy as np
+
+from croupier._base import checks
+from croupier._base.arrays import Ints
+from croupier.tokens._shards import Piece, Shard
+
+
+class Shelf:
+    """It asks `shard` only for those that it reads."""
+
+    def __init__(self, sizes: list[tuple[int, int]], shard: Callable[[int], Shard]) -> None:
+        """`sizes` has each shard's documents and tokens."""
+        self._shard = shard
+        self._firsts = [0, *itertools.accumulate(documents for documents, _ in sizes)]
+        self._starts = [0, *itertools.accumulate(tokens for _, tokens in sizes)]
+        self.documents = self._firsts[-1]
+        self.tokens = checks.count("the number of tokens", self._starts[-1])
+        # A run of files without documents would otherwise visit each of them.
+        is_plain = all(documents == 1 for documents, _ in sizes)
+        self._known = np.array(self._starts, np.int64) if is_plain else None
+
+    def offset(self, document: int) -> int:
+        return int(self.offsets(document, document)[0])
+
+    def offsets(self, first: int, last: int) -> Ints:
+        """Those of the documents from `first` to `last`, which may be the one after the end."""
+        if self._known is not None:
+            return self._known[first : last + 1]
+        firsts, found = self._firsts, []
+        while first <= last:
+            at = bisect_right(firsts, first) - 1
+            if first == last == firsts[at]:
+                found.append(np.array([self._starts[at]], np.int64))
+                break
+            stop = min(last, firsts[at + 1] - 1)
+            own = self._shard(at).offsets(first - firsts[at], stop - firsts[at])
+            found.append(own + self._starts[at] if at else own)
+            first = stop + 1
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+    def find(self, token: int, within: range, block: int, lead: int) -> tuple[int, Ints]:
+        """The first document and the offsets of the block that holds this token.
+
+        The documents `within` are cut into blocks, of which the first is `lead` short. Offsets
+        grow almost evenly, so the search interpolates; it bisects in turn if that does not end it.
+        """
+        at = bisect_right(self._starts, token) - 1
+        shard, base, start = self._shard(at), self._firsts[at], self._starts[at]
+        low, high, below, above = base, self._firsts[at + 1], start, self._starts[at + 1]
+        turn, known = 0, low
+        while low < high:
+            turn += 1
+            if turn > 4 and turn % 2:
+                guess, is_near = (low + high) // 2, high - low <= block
+            else:
+                guess = low + (token - below) * (high - low) // (above - below)
+                is_near = abs(guess - known) <= 2 * block
+            if is_near and guess in within:
+                first = guess - (guess - within.start + lead) % block
+                first, last = max(first, within.start), min(first + block, within.stop)
+                offsets = self.offsets(first, last)
+                if token < (offset := offsets.item(0)):
+                    known = first
+                elif token >= (offset := offsets.item(-1)):
+                    known = last
+                else:
+                    return first, offsets
+            else:
+                known = max(guess, low + 1)
+                offset = start + shard.offset(known - base)
+            if not (low < known < high and below <= offset <= above):
+                break
+            if offset <= token:
+                low, below = known, offset
+            else:
+                high, above = known, offset
+        raise shard.disorder(low - base, high - base)
+
+    def read(self, pieces: list[Piece]) -> Ints:
+        starts = self._starts
+        if len(starts) == 2:
+            return self._shard(0).read(pieces, 0)
+        by_shard = itertools.groupby(pieces, lambda piece: bisect_right(starts, piece[3]) - 1)
+        found = [self._shard(at).read(list(own), starts[at]) for at, own in by_shard]
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+    def disorder(self, first: int, last: int) -> ValueError:
+        at = bisect_right(self._firsts, first) - 1
+        return self._shard(at).disorder(first - self._firsts[at], last - self._firsts[at])

@@ -1,0 +1,155 @@
+"""Files that change, and files that are shared by threads and processes."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from croupier import tokens
+from croupier.tokens import _files
+from tests.tokens import files
+from tests.tokens.files import documents_of, flat, numbered, tokens_of
+
+DOCUMENTS = numbered([3, 0, 5, 1, 0, 4] * 500)
+OTHERS = numbered([4, 0, 1, 5, 0, 3] * 500, start=1)
+each_file = pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (files.megatron, "a.bin"),
+        (files.megatron, "a.idx"),
+        (files.datatrove, "a.ds"),
+        (files.datatrove, "a.ds.index"),
+        (files.llmc, "a.bin"),
+        (files.npy, "a.npy"),
+    ],
+)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def written_long_ago(write):
+    """With files of the same sizes in new/. A clock may not tick between two writes."""
+    Path("new").mkdir()
+    write("new/a", OTHERS)
+    path = write("a", DOCUMENTS)
+    for each in Path().glob("a.*"):
+        os.utime(each, (10**9, 10**9))
+    return path
+
+
+def close_all_files():
+    path = files.npy("filler", [[1]])
+    return tokens.read([path] * _files.MOST_OPEN)
+
+
+CHANGES = {
+    "cut short": lambda name: os.truncate(name, 200),
+    "overwritten": lambda name: shutil.copyfile(f"new/{name}", name),
+    "renamed over": lambda name: Path("new", name).replace(name),
+    "deleted": lambda name: Path(name).unlink(),
+}
+
+
+@each_file
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+@pytest.mark.parametrize("when", ["open", "closed", "pickled"])
+def test_a_file_that_changes_is_named(write, name, change, when):
+    data = tokens.Sequences(tokens.read(written_long_ago(write)), 13)
+    saved = pickle.dumps(data)
+    data[0]
+    if when == "closed":
+        close_all_files()
+    change(name)
+    if when == "pickled":
+        data = pickle.loads(saved)
+    with pytest.raises((ValueError, FileNotFoundError), match=name):
+        data[400]
+
+
+@each_file
+def test_a_replacement_with_the_same_size_and_time_gives_no_wrong_token(write, name):
+    corpus = tokens.read(written_long_ago(write))
+    os.utime(f"new/{name}", (10**9, 10**9))
+    Path("new", name).replace(name)
+    assert tokens_of(corpus) == flat(DOCUMENTS).tolist()  # the old file is still open
+    close_all_files()
+    with pytest.raises(ValueError, match=f"{name} has changed"):
+        tokens_of(corpus)
+
+
+@each_file
+def test_a_pickle_opens_a_copy_of_its_files_from_any_folder(write, name, monkeypatch):
+    corpus = tokens.read(written_long_ago(write))
+    saved, wanted = pickle.dumps(corpus[:9]), documents_of(corpus[:9])
+    assert len(saved) < 500
+    shutil.copyfile(name, "copy")
+    Path("copy").replace(name)
+    monkeypatch.chdir("new")
+    assert documents_of(pickle.loads(saved)) == wanted
+
+
+def test_a_read_that_comes_in_parts_is_put_together(monkeypatch):
+    corpus, pread = tokens.read(files.megatron("a", DOCUMENTS)), _files._pread
+    monkeypatch.setattr(_files, "_pread", lambda file, size, at: pread(file, min(size, 999), at))
+    assert tokens_of(corpus) == flat(DOCUMENTS).tolist()
+
+
+def test_neighbouring_documents_take_one_read(monkeypatch):
+    data = tokens.Sequences(tokens.read(files.megatron("a", DOCUMENTS)), 100, window=1)
+    reads, read = [], _files.File.read
+    monkeypatch.setattr(_files.File, "read", lambda *args: reads.append(args) or read(*args))
+    data[7]
+    assert [where for file, *where in reads if file.path.endswith(".bin")] == [[200, 1400]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the entries of /proc")
+def test_few_files_stay_open_and_none_outlives_its_corpus():
+    def count():
+        return sum(Path.cwd() in each.resolve().parents for each in Path("/proc/self/fd").iterdir())
+
+    corpus = tokens.read([files.megatron(at, [[at]]) for at in range(200)])
+    assert tokens_of(corpus) == list(range(200))
+    assert 0 < count() <= _files.MOST_OPEN
+    del corpus
+    assert count() == 0
+
+
+def test_threads_share_a_corpus_while_its_files_open_and_close(monkeypatch):
+    monkeypatch.setattr(_files, "MOST_OPEN", 3)
+    monkeypatch.setattr(_files, "_opened", type(_files._opened)())
+    paths = [files.megatron(at, DOCUMENTS[60 * at : 60 * at + 60]) for at in range(50)]
+    data = pickle.loads(pickle.dumps(tokens.Sequences(tokens.read(paths), 13, window=16)))
+    wanted = tokens.Sequences(files.in_memory(DOCUMENTS), 13, window=16)
+    indices = np.random.default_rng(0).permutation(len(data))
+    with ThreadPoolExecutor(8) as pool:
+        for index, item in zip(indices, pool.map(data.__getitem__, indices), strict=True):
+            assert item["input_ids"].tolist() == wanted[index]["input_ids"].tolist()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no fork and no ulimit")
+def test_ten_thousand_shards_in_loader_workers():
+    job = [sys.executable, "-m", "tests.tokens.many_shards", Path.cwd()]
+    done = subprocess.run(job, cwd=Path(__file__).parents[2], capture_output=True, timeout=300)
+    assert done.stdout.split() == [b"fork", b"512", b"spawn", b"512"], done.stderr.decode()
+
+
+def test_importing_croupier_leaves_tokens_out_and_tokens_needs_numpy_alone():
+    script = """
+import sys, croupier
+assert not [name for name in sys.modules if name.startswith("croupier") and "tokens" in name]
+before = set(sys.modules)
+from croupier import tokens
+added = {name.partition(".")[0] for name in set(sys.modules) - before}
+assert added - sys.stdlib_module_names <= {"croupier", "numpy"}, added
+assert [name for name in dir(tokens) if name[0] != "_"] == ["Corpus", "Sequences", "read"]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

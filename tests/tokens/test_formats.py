@@ -1,0 +1,267 @@
+import json
+import os
+import re
+import shutil
+import struct
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from croupier import tokens
+from tests.tokens import files
+from tests.tokens.files import documents_of, flat, numbered, patch, tokens_of
+
+WRITTEN = Path(__file__).with_name("written")
+AS_THEIR_READERS_READ = dict(map(json.loads, (WRITTEN / "read.jsonl").read_text().splitlines()))
+DOCUMENTS = numbered([3, 0, 5, 1, 0, 4], start=1)
+ALL = flat(DOCUMENTS).tolist()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def refused(paths, message, **options):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        tokens.read(paths, **options)
+
+
+@pytest.mark.parametrize("name", AS_THEIR_READERS_READ)
+def test_files_from_their_own_writers(name):
+    assert documents_of(tokens.read(WRITTEN / name)) == AS_THEIR_READERS_READ[name]
+
+
+def test_a_real_index(shared):
+    index = shutil.copy(shared / "data/manifests/megatron_text_document.idx", "real.idx")
+    refused(index, "real.bin is missing")
+    stored = (np.arange(1_361_845) % 50_257).astype("<u2")
+    stored.tofile("real.bin")
+    corpus = tokens.read("real")
+    assert (len(corpus), corpus.num_tokens) == (1000, 1_361_845)
+    ends = np.fromfile(index, "<i4", 1000, offset=34).cumsum()
+    assert documents_of(corpus) == [each.tolist() for each in np.split(stored, ends[:-1])]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "i4", "i8", "u2"])
+@pytest.mark.parametrize("name", ["v1.0", "v1.0.idx", "v1.0.bin", "v1.0.*", Path("v1.0")])
+def test_megatron_by_any_of_its_names(name, dtype):
+    files.megatron("v1.0", DOCUMENTS, dtype)
+    Path("v1.0/cache").mkdir(parents=True)  # where Megatron keeps what it builds
+    assert documents_of(tokens.read(name)) == DOCUMENTS
+    assert documents_of(tokens.read(name, dtype=dtype)) == DOCUMENTS
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4"])
+@pytest.mark.parametrize("metadata", [True, False])
+@pytest.mark.parametrize("name", ["a.ds", "a.ds.index", "*"])
+def test_datatrove(name, metadata, dtype):
+    files.datatrove("a", DOCUMENTS, dtype, metadata)
+    Path("a.ds.loss").write_bytes(bytes(13))
+    Path("merged.ds.metadata").write_text("gpt2|2\n13")  # its merger leaves a total
+    assert documents_of(tokens.read(name)) == DOCUMENTS
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4"])
+@pytest.mark.parametrize("write", [files.llmc, files.npy, files.bare])
+def test_a_file_without_documents_is_one(write, dtype):
+    paths = [write("b", DOCUMENTS, dtype), write("a", [[7]], dtype), write("c", [], dtype)]
+    assert documents_of(tokens.read(paths, dtype=dtype)) == [ALL, [7], []]
+    if write is not files.bare:
+        assert documents_of(tokens.read(paths)) == [ALL, [7], []]
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("dtype", ["i1", ">u2", "<i8"])
+def test_numpy_of_any_version_and_type(version, dtype):
+    with Path("tokens").open("wb") as file:
+        np.lib.format.write_array(file, np.array(ALL, dtype), version)
+    assert tokens_of(tokens.read("tokens")) == ALL
+
+
+def test_an_npy_without_a_header_is_bare():
+    flat(DOCUMENTS, "u4").tofile("olmo.npy")
+    refused("olmo.npy", "olmo.npy has no known header.*give dtype")
+    assert tokens_of(tokens.read("olmo.npy", dtype=np.uint32)) == ALL
+
+
+def test_a_pattern_is_sorted_and_a_list_keeps_its_order():
+    Path("in/deep").mkdir(parents=True)
+    for token, name in enumerate(["in/10", "in/9", "in/[a]", "in/deep/0"]):
+        files.megatron(name, [[token]])
+    assert tokens_of(tokens.read("in/*")) == [0, 1, 2]
+    assert tokens_of(tokens.read("in/**/*.idx")) == [0, 1, 2, 3]
+    assert tokens_of(tokens.read("in/[a]")) == [2]
+    assert tokens_of(tokens.read(["in/d*/*", "in/9.bin", "in/9.idx", Path("in/10")])) == [3, 1, 0]
+
+
+def test_bad_paths_and_dtypes():
+    files.bare("a", DOCUMENTS)
+    Path("folder").mkdir()
+    refused("web/*.idx", r"no token file matches web/\*.idx")
+    refused(["a.bin", "b*"], r"matches b\*", dtype="u2")
+    refused("absent.npy", "absent.npy")
+    refused("absent.idx", "absent.bin|absent.idx")
+    refused("folder", "folder is not a file.*pattern")
+    refused([], "paths is empty")
+    refused("a.bin", "a.bin has 26 bytes, which is no whole number of uint32", dtype="u4")
+    refused("a.bin", "dtype is float16, but tokens must be integers", dtype="f2")
+    for paths, dtype, message in [
+        ("a.bin", "short int", "dtype must be NumPy's"),
+        (Path().glob("*"), None, r"sorted\(paths\)"),
+        ({"a.bin"}, None, "paths must be a list"),
+        (["a.bin", 3], None, r"paths\[1\] must be a path"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            tokens.read(paths, dtype=dtype)
+
+
+@pytest.mark.parametrize("write", [files.megatron, files.datatrove, files.llmc, files.npy])
+def test_a_dtype_that_contradicts_the_file(write):
+    path = write("a", DOCUMENTS)
+    refused(path, f"dtype is uint32, but .*{path} has uint16", dtype="uint32")
+
+
+@pytest.mark.parametrize("change", [-8, -2, -1, 1, 2, 8])
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (files.megatron, "a.bin"),
+        (files.megatron, "a.idx"),
+        (files.datatrove, "a.ds"),
+        (files.datatrove, "a.ds.index"),
+        (files.llmc, "a.bin"),
+        (files.npy, "a.npy"),
+    ],
+)
+def test_a_file_that_is_too_short_or_too_long(write, name, change):
+    path = write("a", DOCUMENTS)
+    os.truncate(name, Path(name).stat().st_size + change)
+    refused(path, f"{name} (has|says) ")
+
+
+def test_wide_tokens_cut_to_half_are_not_taken_for_narrow_ones():
+    os.truncate(files.datatrove("a", DOCUMENTS, "u4"), 26)
+    refused("a.ds", "a.ds has 26 bytes")
+
+
+@pytest.mark.parametrize(
+    ("write", "lost", "given"),
+    [
+        (files.megatron, "a.bin", "a.idx"),
+        (files.megatron, "a.bin", "a"),
+        (files.megatron, "a.idx", "a"),
+        (files.megatron, "a.idx", "a.bin"),
+        (files.datatrove, "a.ds.index", "a.ds"),
+        (files.datatrove, "a.ds", "a.*"),
+    ],
+)
+def test_a_missing_partner(write, lost, given):
+    write("a", DOCUMENTS)
+    Path(lost).unlink()
+    refused(given, f"{lost} is missing|restore .*{lost}")
+
+
+def test_a_lost_index_among_others_is_not_taken_for_bare_tokens():
+    files.megatron("a", DOCUMENTS)
+    files.megatron("b", DOCUMENTS).unlink()
+    refused("*.bin", "b.idx is missing", dtype="u2")
+    assert len(tokens.read(["a.bin", "b.bin"], dtype="u2")) == 7
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("write", [files.megatron, files.npy])
+def test_float_tokens(write, dtype):
+    path = write("a", DOCUMENTS, dtype)
+    refused(path, f"{path} has tokens of float")
+
+
+@pytest.mark.parametrize(
+    ("write", "place", "data", "message"),
+    [
+        (files.megatron, 0, b"TNTIDX", "is no index of Megatron's"),
+        (files.megatron, 9, b"\2", "has version 2"),
+        (files.megatron, 17, b"\x09", "unknown type 9"),
+        (files.megatron, 18, struct.pack("<2Q", 10**18, 10**18 + 1), "1,000,000,000,000,000,000"),
+        (files.megatron, 26, struct.pack("<Q", 10**18), "999,999,999,999,999,999 documents"),
+        (files.megatron, 26, bytes(8), "its header says"),
+        (files.megatron, -8, b"\5", "do not cover its sequences"),
+        (files.megatron, 58, b"\2", "miss the tokens"),
+        (files.llmc, 4, b"\2", "has version 2"),
+        (files.llmc, 8, b"\xff" * 4, "its header says"),
+        (files.npy, 6, b"\4", "version 4.0 is unknown"),
+        (files.npy, 12, b"(((", "header that cannot be read"),
+    ],
+)
+def test_a_bad_header(write, place, data, message):
+    path = write("a", DOCUMENTS)
+    patch(path, place, data)
+    refused(path, f"{path} .*{message}")
+
+
+def test_an_array_that_is_not_flat():
+    np.save("a.npy", np.zeros((2, 3), np.uint16))
+    refused("a.npy", r"a.npy has the shape \(2, 3\)")
+
+
+@pytest.mark.parametrize("value", [0, -2, 10**6, 2**63 - 2])
+@pytest.mark.parametrize(
+    ("write", "name", "place"),
+    [
+        (files.megatron, "b.idx", 34 + 4 * 6 + 8 * 3),  # a sequence's place
+        (files.megatron, "b.idx", -8 * 4),  # a document's first sequence
+        (files.datatrove, "b.ds.index", 8 * 2),
+    ],
+)
+def test_offsets_that_run_backwards_are_an_error_when_met(write, name, place, value):
+    paths = [write(prefix, DOCUMENTS) for prefix in "abc"]
+    patch(name, place, struct.pack("<q", value))
+    corpus = tokens.read(paths)
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
+        tokens_of(corpus)
+
+
+def test_an_offset_within_a_token():
+    patch(files.megatron("a", DOCUMENTS), 34 + 4 * 6 + 8 * 3, b"\x0f")
+    with pytest.raises(ValueError, match=r"a\.idx is damaged"):
+        tokens_of(tokens.read("a"))
+
+
+def test_tokens_that_overflowed_their_type():
+    path = files.bare("a", [[1, 50_256]])
+    with pytest.raises(ValueError, match=r"a\.bin holds the token -15280.*int16"):
+        tokens_of(tokens.read(path, dtype="int16"))
+
+
+WRITERS = [files.megatron, files.sentences, files.datatrove, files.llmc, files.npy]
+words = st.sampled_from([0, 1, 2, 6, 5000, -1, 2**31, 2**62, -(2**63)]).map(
+    struct.Struct("<q").pack
+)
+
+
+@pytest.mark.filterwarnings("ignore")  # NumPy's, of odd headers
+@settings(max_examples=max(400, settings().max_examples))
+@given(st.sampled_from(WRITERS), st.sampled_from([1, 200]), st.sampled_from([1, 4]), st.data())
+def test_a_damaged_file_is_named_or_gives_every_token_once(write, times, window, data):
+    documents = numbered([3, 0, 5, 1, 0, 4] * times)
+    with tempfile.TemporaryDirectory() as folder:
+        path = write(Path(folder, "a"), documents)
+        victim = Path(f"{path}.index") if write is files.datatrove else path
+        size = {files.llmc: 12, files.npy: 120}.get(write, victim.stat().st_size)
+        for _ in range(data.draw(st.integers(1, 3))):
+            damage = data.draw(st.binary(min_size=1, max_size=2) | words)
+            patch(victim, data.draw(st.integers(0, min(size, 60)) | st.integers(0, size)), damage)
+        if data.draw(st.integers(0, 9)) == 9:
+            os.truncate(victim, data.draw(st.integers(0, size)))
+        try:
+            corpus = tokens.read(path)
+            sequences = tokens.Sequences(corpus, 13, window=window)
+            found = [sequences[index]["input_ids"] for index in range(len(sequences))]
+        except ValueError as error:
+            assert re.search(re.escape(folder), str(error)), error  # noqa: PT017
+        else:
+            assert sorted(np.concatenate(found)) == list(range(13 * times))
