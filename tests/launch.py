@@ -31,6 +31,7 @@ def launch(ranks, script, *args, env=None, cwd=None, timeout=240):
         "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],
         "CUDA_VISIBLE_DEVICES": "",
         "PYTHONPATH": str(ROOT),
+        "PYTHONWARNINGS": "error::croupier._base.errors.CroupierWarning",
         **(env or {}),
     }
     with tempfile.TemporaryFile("a+") as output:

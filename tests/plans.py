@@ -1,5 +1,6 @@
 """Hypothesis strategies for every kind of plan. A line here puts a plan under all the laws."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,16 @@ sizes = st.integers(0, 24)
 some = st.integers(1, 5)
 maybe = st.none() | some
 index = st.integers(0, DATASET - 1)
+
+
+def quietly(make):
+    """For plans that are valid, but that no user would mean."""
+
+    def quiet(*args, **options):
+        with warnings.catch_warnings(action="ignore"):
+            return make(*args, **options)
+
+    return quiet
 
 
 def per_sample(most, least=0):
@@ -31,6 +42,7 @@ def ragged(size, epoch):
     return [list(range(start, min(start + width, size))) for start in range(0, size, width)]
 
 
+@quietly
 def mixed(mix, sources, weights, size, seed):
     weights = [weight * bool(len(each)) for weight, each in zip(weights, sources, strict=False)]
     if not any(weights):
@@ -38,6 +50,7 @@ def mixed(mix, sources, weights, size, seed):
     return mix(sources, weights, seed=seed, **{"size" if mix is cr.mix else "num_batches": size})
 
 
+@quietly
 def phased(first, second, size, lengths):
     sources = [cr.concat([first, cr.indices(1)]), cr.concat([second, cr.indices(2)])]
     return cr.mix(sources, [1, 0], size=size, lengths=lengths, phases={1: [1, 2.5], 3: [0, 1]})

@@ -196,6 +196,7 @@ CALLS = [
 def test_any_argument_gives_a_working_plan_or_an_error_of_ours(function, good, data):
     name = data.draw(st.sampled_from(list(good)))
     with warnings.catch_warnings(action="error"):
+        warnings.filterwarnings("ignore", r"indices\(plan\)|the groups")
         try:
             plan = function(**{**good, name: data.draw(junk)})
         except (TypeError, ValueError) as error:

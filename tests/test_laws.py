@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import croupier as cr
 from croupier._base.plan import drawn
-from tests.plans import DATASET, PLANS, flat, items_of, job
+from tests.plans import DATASET, PLANS, flat, items_of, job, quietly
 
 epochs = st.integers(0, 4)
 
@@ -142,7 +142,7 @@ def test_a_plan_is_not_iterable_and_prints_as_a_call(kind, data):
     with pytest.raises(TypeError, match="Sampler"):
         iter(plan)
     if "<" not in repr(plan):
-        assert eval(repr(plan), vars(cr).copy()) == plan
+        assert quietly(eval)(repr(plan), vars(cr).copy()) == plan
 
 
 VALUES = [3, 1, 4, 1, 5, 2, 2, 6, 0, 3]

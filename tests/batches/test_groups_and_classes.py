@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
-from tests.plans import flat, items_of, job, per_sample, simple, some
+from tests.plans import flat, items_of, job, per_sample, quietly, simple, some
 
 
 @given(simple, per_sample(3), some, st.booleans())
@@ -16,7 +16,7 @@ def test_each_group_is_cut_in_the_orders_order(order, groups, size, drop_last):
         own = [item for item in items_of(order, 1) if groups[item] == group]
         expected += [own[start : start + size] for start in range(0, len(own), size)]
     expected = [batch for batch in expected if len(batch) == size or not drop_last]
-    plan = cr.batch_by_group(order, groups, size, drop_last=drop_last)
+    plan = quietly(cr.batch_by_group)(order, groups, size, drop_last=drop_last)
     assert sorted(plan.tolist(1)) == sorted(expected)
 
 

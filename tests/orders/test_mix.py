@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import croupier as cr
 from benchmarks import quality
-from tests.plans import flat, items_of, simple
+from tests.plans import flat, items_of, quietly, simple
 
 ZIPF = 1 / np.arange(1, 101)
 FIBONACCI = [1e-9, 1, 1.01, 1.02, 2.05, 3.1, 5.2, 8.4, 13.7, 22.2, 36]
@@ -63,7 +63,7 @@ def test_each_source_carries_on_through_its_own_epochs_and_any_phase(orders, siz
 @given(st.lists(simple, max_size=4), st.integers(0, 3))
 def test_without_weights_an_epoch_holds_every_sample_once(orders, epoch):
     expected = flat([items_of(order, epoch) for order in orders])
-    assert sorted(items_of(cr.mix(orders), epoch)) == sorted(expected)
+    assert sorted(items_of(quietly(cr.mix)(orders), epoch)) == sorted(expected)
 
 
 def test_a_source_that_runs_out_is_reshuffled():

@@ -278,3 +278,39 @@ def test_bad_arguments_are_named():
 def test_the_dict_is_json(labels):
     found = cr.report(cr.Sampler(cr.indices(2)), lengths=[0, 0], labels=labels).to_dict()
     assert json.loads(json.dumps(found, allow_nan=False)) == found
+
+
+@pytest.mark.parametrize("size", [30, 200, 250])
+@pytest.mark.parametrize("batch", [lambda mix: mix, lambda mix: cr.pack(mix, [1, 2] * 100, 4)])
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_a_cycle_counts_all_the_mixs_epochs_that_it_covers(size, batch, epoch):
+    mix = cr.mix(cr.parts([100, 100]), [1, 0], size=100, phases={1: [0, 1], 2: [1, 2]})
+    [sampler] = passes(batch(mix).cycle(size), 1, epoch)
+    sources = cr.report(sampler).sources
+    drawn = Counter(s // 100 for item in sampler for s in batches_in(item, sampler.plan)[0])
+    assert [each.draws for each in sources] == [drawn[0], drawn[1]]
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        cr.batches_from(lambda epoch: [[0, 1]], name="pair"),
+        cr.batch_by_group(cr.indices(2), [0, 0], 2),
+        cr.class_batches([0, 0], classes=1, per_class=2),
+    ],
+    ids=repr,
+)
+def test_only_a_pack_is_taken_to_have_no_padding(plan):
+    assert cr.report(cr.Sampler(plan), lengths=[1, 9]).padding == pytest.approx(8 / 18)
+
+
+@pytest.mark.parametrize("wrap", [lambda plan: plan.cycle(3), lambda plan: cr.mix_batches([plan])])
+def test_what_drop_last_leaves_out_of_a_stream_is_never_a_false_0(wrap):
+    dropping, keeping = (
+        cr.batch_by_group(cr.indices(12), [0] * 7 + [1] * 5, 4, drop_last=drop)
+        for drop in (True, False)
+    )
+    found = [
+        cr.report(cr.Sampler(plan)).dropped for plan in (dropping, wrap(dropping), wrap(keeping))
+    ]
+    assert found == [4, None, 0]

@@ -1,13 +1,14 @@
 """Checks on array arguments.
 
-Each returns a private copy whose dtype depends on the values alone, so that neither the container
-nor a later change to it can affect a plan.
+Each returns a read-only copy whose dtype depends on the values alone, so that neither the
+container nor a later change to it can affect a plan.
 """
 
 import numbers
 import sys
+import weakref
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +19,29 @@ Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
 Numbers: TypeAlias = NDArray[Any]  # float64, or the narrowest dtype that holds its whole numbers
 ArrayLike: TypeAlias = Any  # a list, array, memory map, pandas or Arrow column, or CPU tensor
-
+_T = TypeVar("_T", bound=np.generic)
 
 CHUNK = 2**15  # enough to hide the cost of a call, and small enough to stay in the cache
 
 
-def chunks(size: int) -> Iterator[slice]:
-    return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
+_SHARED: weakref.WeakValueDictionary[object, NDArray[Any]] = weakref.WeakValueDictionary()
+
+
+def shared(array: NDArray[_T]) -> NDArray[_T]:
+    """An equal array that some plan holds already, or else this one. Many plans are made of the
+    same lengths, and each would keep a copy."""
+    array.flags.writeable = False
+    if array.size < 1024:
+        return array
+    key = array.dtype.str, array.shape, array[:: len(array) // 256 + 1].tobytes()
+    if (twin := _SHARED.get(key)) is not None and np.array_equal(twin, array):
+        return twin
+    _SHARED[key] = array
+    return array
+
+
+def chunks(size: int, chunk: int = CHUNK) -> Iterator[slice]:
+    return (slice(start, min(start + chunk, size)) for start in range(0, size, chunk))
 
 
 def amounts(name: str, values: ArrayLike, *, ndim: int = 1) -> Numbers:
@@ -34,10 +51,11 @@ def amounts(name: str, values: ArrayLike, *, ndim: int = 1) -> Numbers:
     if not (least >= 0 and most < np.inf):
         refuse(name, array, ~(np.isfinite(array) & (array >= 0)), "finite and not negative")
     if most <= MAX_SIZE and (array.dtype.kind != "f" or np.array_equal(array, np.floor(array))):
-        return array.astype(np.min_scalar_type(int(most)) if most < 2**32 else np.int64, order="C")
+        narrowest = np.min_scalar_type(int(most)) if most < 2**32 else np.int64
+        return shared(array.astype(narrowest, order="C"))
     floats = array.astype(np.float64, order="C")
     floats += 0.0  # turns -0.0 into 0.0
-    return floats
+    return shared(floats)
 
 
 def counts(name: str, values: ArrayLike) -> Numbers:
@@ -51,7 +69,7 @@ def counts(name: str, values: ArrayLike) -> Numbers:
     if whole.dtype.kind == "f":
         bad = (whole != np.floor(whole)) | (whole >= MAX_SIZE)
         refuse(name, array, bad, "whole numbers up to 2**62")
-    return whole
+    return amounts(name, _exact(values, array).astype(np.int64)) if _is_rounded(array) else whole
 
 
 def mask(name: str, values: ArrayLike) -> NDArray[np.bool_]:
@@ -65,17 +83,36 @@ def labels(name: str, values: ArrayLike) -> tuple[NDArray[Any], Codes]:
     array = _array(name, values, 1)
     holdable(name, len(array))
     if array.dtype.kind in "OT" and array.size and isinstance(array[0], str | bytes):
-        kind = str if isinstance(array[0], str) else bytes
-        strings = np.array([isinstance(value, kind) for value in array.tolist()])
-        refuse(name, array, ~strings, "all strings or all numbers, with none missing")
-        array = np.array(array.tolist(), kind)
-    if array.dtype.kind not in "SUMm":
-        array = _numeric(name, array)
-    if array.dtype.kind == "f" and all(isinstance(value, numbers.Integral) for value in values):
-        array = np.array(list(map(int, values)), object)  # floats would merge those beyond 63 bits
-    if array.dtype.kind in "fMm":
-        refuse(name, array, np.isnan(array), "present")
-    return encode(array)
+        kind, entries = str if isinstance(array[0], str) else bytes, array.tolist()
+        if not all(issubclass(each, kind) for each in set(map(type, entries))):
+            strings = np.array([isinstance(value, kind) for value in entries])
+            refuse(name, array, ~strings, "all strings or all numbers, with none missing")
+        distinct, codes = _encode_objects(entries)
+    else:
+        array = array if array.dtype.kind in "SUMm" else _numeric(name, array)
+        if array.dtype.kind in "fMm":
+            refuse(name, array, np.isnan(array), "present")
+        is_rounded = _is_rounded(array)
+        distinct, codes = _encode_objects(_exact(values, array)) if is_rounded else encode(array)
+    return distinct, shared(codes)
+
+
+def _encode_objects(values: Any) -> tuple[NDArray[Any], Codes]:
+    """Through a dict, since an array of strings gives each the room of the longest."""
+    places = {value: place for place, value in enumerate(sorted(set(values)))}
+    codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
+    return np.array(list(places), object), codes
+
+
+def _is_rounded(array: NDArray[Any]) -> bool:
+    """Whether it may hold ints that NumPy made floats of, to go with a float or a larger int."""
+    return array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) >= 2**53
+
+
+def _exact(values: ArrayLike, array: NDArray[Any]) -> NDArray[Any]:
+    pairs = zip(values, array.tolist(), strict=True)
+    exact = [int(own) if isinstance(own, numbers.Integral) else real for own, real in pairs]
+    return np.array(exact, object)
 
 
 def encode(values: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
@@ -119,8 +156,12 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
         values = values.detach().double()  # NumPy has no bfloat16
     if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
         values = values.to_pylist()  # or Arrow would fill a dictionary column's gaps with a value
+    # As objects, a NaN among strings does not become "nan", and a long string widens no other.
+    has_text = isinstance(values, list | tuple) and any(
+        issubclass(kind, str | bytes) for kind in set(map(type, values))
+    )
     try:
-        array = np.asarray(values)
+        array = np.asarray(values, object if has_text else None)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} cannot be read as an array: {error}") from None
     if not array.ndim:
@@ -133,7 +174,7 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
     if hasattr(values, "filled"):  # a masked array, whose hidden values asarray would keep
         refuse(name, array, np.ma.getmaskarray(values), "unmasked")
     if array.dtype.kind in "SU" and isinstance(values, list | tuple):
-        return np.array(values, object)  # or else a NaN among strings would become "nan"
+        return np.array(values, object)  # rows of text
     return array
 
 

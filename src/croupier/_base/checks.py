@@ -100,16 +100,6 @@ def listed(name: str, values: Iterable[T]) -> list[T]:
     raise TypeError(f"{name} must be a list, got {show(values)} ({type(values).__name__})")
 
 
-def maker(make: object, name: object) -> None:
-    """The arguments of a plan made by a user's function."""
-    if not callable(make):
-        raise TypeError(f"make must be a function of the epoch, got {show(make)}")
-    if not isinstance(name, str):
-        raise TypeError(f"name must be a string that stands for make, got {show(name)}")
-    if not name:
-        raise ValueError("name is empty; give one that changes whenever make does, like 'hard-v1'")
-
-
 def holdable(name: str, samples: int) -> None:
     if samples > MAX_HELD:
         raise ValueError(

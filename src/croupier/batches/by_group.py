@@ -3,9 +3,10 @@
 import numpy as np
 
 from croupier._base import arrays, checks, exact
-from croupier._base.arrays import ArrayLike, Codes, Ints
+from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
+from croupier._base.errors import warn
 from croupier._base.plan import drawn
 from croupier.batches.batches import Batches
 from croupier.batches.sorting import ClassBatcher, check_batchable
@@ -32,8 +33,19 @@ def batch_by_group(
     drawn(order, "groups", len(codes))
     batch_size = checks.count("batch_size", batch_size, least=1)
     drop_last = checks.flag("drop_last", drop_last)
+    if drop_last and order._same_samples:
+        _warn_of_small_groups(order, distinct, codes, batch_size)
     call = Call(batch_by_group, order, codes, batch_size, drop_last=drop_last)
     return _ByGroup(call, order, codes, len(distinct), min(batch_size, MAX_HELD), drop_last)
+
+
+def _warn_of_small_groups(order: Order, names: Numbers, codes: Codes, batch_size: int) -> None:
+    counts = np.bincount(codes[order.to_numpy()], minlength=len(names))
+    if len(small := names[(counts > 0) & (counts < batch_size)]):
+        warn(
+            f"the groups {checks.show(small.tolist())} have fewer than {batch_size} samples, so "
+            "drop_last leaves them out of every epoch; lower batch_size, or merge those groups"
+        )
 
 
 class _ByGroup(ClassBatcher):

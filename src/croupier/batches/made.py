@@ -7,6 +7,7 @@ import numpy as np
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike
 from croupier._base.call import Call
+from croupier._base.maker import Maker
 from croupier._base.plan import Samples
 from croupier._base.table import PLAIN, Table
 from croupier.batches.batches import Batches, CachedBatches
@@ -24,16 +25,15 @@ def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Ba
             rank and at every call. The plan pickles if `make` does.
         name: Stands for `make` in the fingerprint, so change it whenever `make` changes.
     """
-    checks.maker(make, name)
-    return _Made(make, str(name))
+    return _Made(Maker(make, name))
 
 
 class _Made(CachedBatches):
     """What a user's function returns."""
 
-    def __init__(self, make: Callable[[int], Iterable[ArrayLike]], name: str) -> None:
-        super().__init__(Call(batches_from, make, name=name))
-        self._make = make
+    def __init__(self, maker: Maker) -> None:
+        super().__init__(Call(batches_from, maker.make, name=maker.name))
+        self._maker = maker
         self._length(0)  # so that a bad function fails at construction
 
     def _possible_samples(self) -> Samples:
@@ -41,9 +41,11 @@ class _Made(CachedBatches):
 
     def _plan(self, epoch: int) -> Table:
         rows = []
-        for place, batch in enumerate(checks.listed(f"make({epoch})", self._make(epoch))):
+        for place, batch in enumerate(checks.listed(f"make({epoch})", self._maker.make(epoch))):
             rows.append(arrays.counts(f"make({epoch})[{place}]", batch))
             if not len(rows[-1]):
                 raise ValueError(f"make({epoch})[{place}] is empty; leave that batch out")
         samples = np.concatenate([np.empty(0, np.int64), *rows])
-        return Table(samples, exact.offsets_of(np.array([len(row) for row in rows], int)), PLAIN)
+        offsets = exact.offsets_of(np.array([len(row) for row in rows], int))
+        self._maker.note(epoch, samples, offsets)
+        return Table(samples, offsets, PLAIN)

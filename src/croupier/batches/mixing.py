@@ -12,6 +12,7 @@ from croupier._base.plan import Limit, Samples
 from croupier._base.seeds import Seed
 from croupier._base.table import Table
 from croupier.batches.batches import Batches, check_batches
+from croupier.orders.mixing import warn_of_overlap
 
 
 def mix_batches(
@@ -38,6 +39,7 @@ def mix_batches(
     call = Call(mix_batches, sources, weights=weights, num_batches=num_batches, seed=seed)
     shares = np.array(sizes, np.int64) if weights is None else weights
     size = default_size("num_batches", num_batches, sizes, shares)
+    warn_of_overlap([source._order for source in sources], [shares])
     return MixedBatches(call, sources, shares, size, seed)
 
 

@@ -50,7 +50,7 @@ class ClassBatcher(CachedBatches):
         super().__init__(call, order)
         self._same_length, self._same_every_epoch = order._same_samples, order._same_every_epoch
         # An epoch reads the codes at random, so the fewer bytes they take, the more are in cache.
-        self._codes = codes.astype(np.min_scalar_type(classes))
+        self._codes = arrays.shared(codes.astype(np.min_scalar_type(classes)))
         self._classes = classes
 
     @abstractmethod
@@ -82,9 +82,8 @@ class BudgetBatcher(ClassBatcher):
         self._too_long = np.flatnonzero(
             is_oversize & drawn(self._order, "lengths", len(self._codes))
         )
-        self._unforeseen = (
-            is_oversize if np.count_nonzero(is_oversize) > len(self._too_long) else None
-        )
+        has_more = np.count_nonzero(is_oversize) > len(self._too_long)
+        self._unforeseen = arrays.shared(is_oversize) if has_more else None
         self._complain(self._too_long)
 
     @abstractmethod

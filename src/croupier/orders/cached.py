@@ -9,6 +9,7 @@ from croupier import _kernels
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
+from croupier._base.maker import Maker
 from croupier._base.plan import LastEpoch, Samples, drawn, require_entries
 from croupier.orders.order import ChunkSource, Order
 
@@ -40,23 +41,26 @@ def order_from(make: Callable[[int], ArrayLike], *, name: str) -> Order:
             call, and equally many in every epoch. The order pickles if `make` does.
         name: Stands for `make` in the fingerprint, so change it whenever `make` changes.
     """
-    checks.maker(make, name)
-    return _Made(make, str(name))
+    return _Made(Maker(make, name))
 
 
 class _Made(CachedOrder):
     """What a user's function returns."""
 
-    def __init__(self, make: Callable[[int], ArrayLike], name: str) -> None:
-        first = arrays.counts("make(0)", make(0))
-        super().__init__(
-            Call(order_from, make, name=name), len(first), int(first.max(initial=0)) + 1
-        )
-        self._function = make
+    def __init__(self, maker: Maker) -> None:
+        self._maker = maker
+        first = self._ask(0)
+        call = Call(order_from, maker.make, name=maker.name)
+        super().__init__(call, len(first), int(first.max(initial=0)) + 1)
         self._held.get(0, lambda _: first)
 
+    def _ask(self, epoch: int) -> Numbers:
+        made = arrays.counts(f"make({epoch})", self._maker.make(epoch))
+        self._maker.note(epoch, made)
+        return made
+
     def _make(self, epoch: int) -> Numbers:
-        made = arrays.counts(f"make({epoch})", self._function(epoch))
+        made = self._ask(epoch)
         if len(made) != self._size:
             raise ValueError(
                 f"make({epoch}) gave {len(made):,} indices, but make(0) gave {self._size:,}; an "

@@ -7,6 +7,7 @@ import numpy as np
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
+from croupier._base.errors import warn
 from croupier._base.mixer import Mixer, default_size, source_weights
 from croupier._base.plan import Samples, require_entries
 from croupier._base.seeds import Seed
@@ -55,7 +56,27 @@ def mix(
         means = _mean_lengths(sources, np.any([*(natural | given).values()], axis=0), lengths)
         given = {epoch: exact.normalised(shares) / means for epoch, shares in given.items()}
     schedule = natural | given
+    warn_of_overlap(sources, schedule.values())
     return Mix(call, sources, schedule, default_size("size", size, sizes, schedule[0]), seed)
+
+
+def warn_of_overlap(orders: Sequence[Order | None], schedule: Iterable[Numbers]) -> None:
+    """Of sources that number different datasets from 0, and are drawn from at the same time."""
+    sizes = np.array([len(order) if order and _is_all_from_0(order) else 0 for order in orders])
+    for weights in schedule:
+        if len(found := sorted(set(sizes[weights > 0].tolist()) - {0})) > 1:
+            warn(
+                f"sources of {found[0]:,} and {found[1]:,} samples both count from index 0, so "
+                "they draw from one dataset; cr.parts(sizes) gives each dataset indices of its own"
+            )
+            return
+
+
+def _is_all_from_0(order: Order) -> bool:
+    if order._index_bound != len(order) or not order._same_samples:
+        return False
+    first = next(order._possible_samples())
+    return isinstance(first, range) and len(first) == len(order)
 
 
 def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[int, Numbers]:

@@ -34,7 +34,9 @@ class Order(Plan):
     def __init__(self, call: Call, size: int, index_bound: int, inner: Order | None = None) -> None:
         """Every index is below `index_bound`."""
         self._call, self._size, self._index_bound, self._inner = call, size, index_bound, inner
-        self._read_ahead = arrays.CHUNK
+        # Each source of a mix costs a call, which takes some hundred draws to pay for.
+        self._leaves: int = min(sum(part._leaves for part in call.inputs) or 1, 2**14)
+        self._read_ahead = max(256 * self._leaves, arrays.CHUNK)
 
     def take(self, positions: ArrayLike, *, epoch: int = 0) -> Ints:
         """The indices at these positions of an epoch, as an `int64` array.
@@ -140,10 +142,10 @@ class Order(Plan):
 
     def _take_many(self, positions: range | Ints, epoch: int) -> Ints:
         """`_take` in chunks, which keeps the intermediate arrays in the cache."""
-        if len(positions) <= arrays.CHUNK:  # as a sampler's blocks are; a copy would slow them
+        if len(positions) <= self._read_ahead:  # as a sampler's blocks are; a copy would slow them
             return self._take(_as_array(positions), epoch)
         result = np.empty(len(positions), np.int64)
-        for chunk in arrays.chunks(len(positions)):
+        for chunk in arrays.chunks(len(positions), self._read_ahead):
             result[chunk] = self._take(_as_array(positions[chunk]), epoch)
         return result
 

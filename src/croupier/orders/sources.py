@@ -1,6 +1,7 @@
 """The orders that all others start from, and their concatenation."""
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Sized
 from functools import cached_property
 
@@ -9,19 +10,32 @@ import numpy as np
 from croupier._base import arrays, checks, exact, graph
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
+from croupier._base.errors import warn
 from croupier._base.grouping import slots_by_value
-from croupier._base.plan import Samples
+from croupier._base.plan import Plan, Samples
 from croupier.orders.order import ChunkSource, Order, check_orders
 
 
 def indices(size: int | Sized, *, start: int = 0) -> Order:
     """`start`, `start + 1`, and so on. `size` is an int, or anything with a `len`.
 
+    Of a list it takes only the length; `subset` takes the indices in it.
+
     Examples:
         >>> cr.indices(3, start=5).to_numpy()
         array([5, 6, 7])
     """
-    length = _size_of("size", size)
+    length, datasets = _size_of("size", size), sys.modules.get("datasets")
+    if isinstance(size, Plan):
+        warn(
+            f"indices(plan) is 0 to {length - 1}, and not the plan's own samples; use the plan "
+            "itself, or write indices(len(plan))"
+        )
+    elif isinstance(size, getattr(datasets, "DatasetDict", ())):
+        warn(
+            f"indices(dataset_dict) counts its {length} splits, and not their rows; give it one "
+            "split, or use cr.parts(dataset_dict.values())"
+        )
     return _Range(length, checks.count("start", start, most=2**63 - 1 - length))
 
 

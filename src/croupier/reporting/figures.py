@@ -67,8 +67,8 @@ class Report:
         batches: The batches or packs dealt.
         steps: The steps of the job.
         batch_size: The `min`, `median`, `mean` and `max` of the samples in a batch.
-        padding: The share of the batches' cost that is padding. A padded batch costs its size
-            times its longest length, and any other the sum of its lengths.
+        padding: The share of the batches' cost that is padding. A pack costs the sum of its
+            lengths, and any other batch its size times its longest length.
         fill: The share of the budget or capacity that real data takes. If the plan has neither,
             the costliest batch stands for it.
         waiting: The share of the ranks' time spent waiting for the slowest, if time goes by cost.

@@ -111,8 +111,12 @@ def _peak(by_turn: NDArray[np.float64]) -> Peak | None:
 def _by_label(names: Numbers, codes: arrays.Codes, samples: Ints) -> list[Exposure]:
     require_entries("labels", len(codes), samples)
     sizes, draws = np.bincount(codes), np.bincount(codes[samples], minlength=len(names))
-    names = names if names.dtype.kind in "biuf" else names.astype(str)  # for JSON
-    return list(map(_exposure, names.tolist(), sizes.tolist(), draws.tolist()))
+    plain = names.astype(str) if names.dtype.kind in "Mm" else names  # for JSON
+    shown = [
+        each.decode(errors="replace") if isinstance(each, bytes) else each
+        for each in plain.tolist()
+    ]
+    return list(map(_exposure, shown, sizes.tolist(), draws.tolist()))
 
 
 def _by_source(plan: Plan, epoch: int) -> list[Exposure]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from croupier._base.arrays import Numbers
 from croupier._base.plan import Plan, parts_of
-from croupier._base.table import PADDED
+from croupier._base.table import PACKED
 from croupier.batches.sorting import ClassBatcher
 from croupier.sampler.deal import REPEAT
 from croupier.sampler.sampler import Sampler, progress_of
@@ -41,7 +41,8 @@ class Walk:
         each, starts = lengths[batches.samples], batches.offsets[:-1]
         real = np.add.reduceat(each, starts, dtype=np.float64)
         longest = np.maximum.reduceat(each, starts).astype(np.float64)
-        return Loads(real, longest, np.where(batches.kinds & PADDED, longest * batches.sizes, real))
+        cost = np.where(batches.kinds & PACKED, real, longest * batches.sizes)
+        return Loads(real, longest, cost)
 
     def by_turn(self, by_batch: Numbers, join: np.ufunc = np.add) -> NDArray[np.float64]:
         """A row for each step and a column for each rank."""

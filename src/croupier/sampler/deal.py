@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from croupier._base.arrays import Ints
 from croupier._base.plan import Plan
 from croupier._base.table import Table
@@ -54,6 +56,11 @@ class Deal:
 
     @abstractmethod
     def hands(self) -> Hands: ...
+
+    def prepare(self) -> None:
+        """Has the plan make what it holds for the first steps."""
+        stop = min(self.start + min(self.plan._read_ahead, 256), self.length)
+        self.plan._table(np.arange(self.start, stop, dtype=np.int64), self.epoch)
 
     def step_at(self, position: int) -> int | None:
         """The number of steps that end at this position, if any do."""

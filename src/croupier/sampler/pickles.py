@@ -17,6 +17,7 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
         "place": (progress.epoch, progress.start, progress.status.value),
         "pass": progress.seat and (*progress.seat, progress.steps_done),
         "is_pinned": progress.is_pinned,
+        "process": progress.process,
     }
     return attributes | {"_progress": plain}
 
@@ -31,6 +32,7 @@ def restore(saved: dict[str, Any]) -> dict[str, Any]:
         rank, world_size, progress.steps_done = plain["pass"]
         progress.seat = Seat(rank, world_size)
     progress.is_pinned = plain["is_pinned"]
+    progress.process = plain.get("process", progress.process)
     return saved | {"_progress": progress}
 
 

@@ -1,5 +1,7 @@
 """How far a sampler has come, and the rules for passes and epochs."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum, auto
 from typing import Any, TypeVar
@@ -11,6 +13,8 @@ from croupier.sampler.layout import Layout
 from croupier.sampler.ranks import Ranks, Seat
 
 T = TypeVar("T")
+
+_MOST_RESTARTS = 3  # of one epoch in a row, before it looks like a mistake
 
 
 class Status(StrEnum):
@@ -26,6 +30,8 @@ class Progress:
     def __init__(self, plan: Plan, layout: Layout, ranks: Ranks) -> None:
         self.plan, self.layout, self.ranks = plan, layout, ranks
         self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
+        self.process = os.getpid()
+        self._has_warned_of: set[str] = set()
         self._moves = 0  # a pass counts only until the next one
         self.move(0)
 
@@ -36,6 +42,7 @@ class Progress:
         self.is_pinned = False  # the user asked for this epoch by number, since the last step
         self.seat: Seat | None = None  # of the pass that has begun
         self._rest: Deal | None = None
+        self._restarts = 0
         self._moves += 1
 
     def swap(self, plan: Plan) -> None:
@@ -118,7 +125,31 @@ class Progress:
         self.steps_done, self.is_pinned = done, False
         self.status = _FINISHED if done >= self._steps else _RUNNING
 
+    def warn_once(self, message: str) -> None:
+        if message not in self._has_warned_of:
+            self._has_warned_of.add(message)
+            warn(message)
+
+    def _warn_of_misuse(self) -> None:
+        data = sys.modules.get("torch.utils.data")
+        if self.process != os.getpid() and data and data.get_worker_info():
+            self.warn_once(
+                "this sampler was made in another process, but runs in a loader's worker, so every "
+                "worker repeats the same samples and the state never moves; give the DataLoader a "
+                "dataset that takes an index, and batch_sampler=sampler"
+            )
+        was_broken_off = self.status is Status.RUNNING and self.steps_done > 1  # more than a peek
+        if was_broken_off and not (self.is_pinned or self.plan._same_every_epoch):
+            self._restarts += 1
+            if self._restarts == _MOST_RESTARTS:
+                self.warn_once(
+                    "pass after pass is broken off, and each begins the same epoch again, so the "
+                    "same samples keep coming; loop over sampler.epochs(stop), call set_epoch, or "
+                    "make the epochs as short as the passes with plan.cycle(size)"
+                )
+
     def _begin(self) -> int:
+        self._warn_of_misuse()
         moves_on = self.status is Status.FINISHED or (
             self.status is Status.LOADED and not self.is_pinned and self.is_at_end
         )

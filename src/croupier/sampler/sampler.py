@@ -8,7 +8,7 @@ from croupier._base.checks import MAX_HELD
 from croupier._base.plan import Plan
 from croupier.sampler import collecting, pickles
 from croupier.sampler import state as states
-from croupier.sampler.deal import REMAINDERS
+from croupier.sampler.deal import REMAINDERS, Deal
 from croupier.sampler.layout import Layout
 from croupier.sampler.progress import Progress
 from croupier.sampler.ranks import Ranks, check_rank
@@ -122,6 +122,7 @@ class Sampler:
             raise ValueError(
                 f"k is {k}, but rank {rank} makes {deal.steps_of(rank)} steps; they count from 0"
             )
+        self._warn_unless_aligned(deal)
         return deal.step(k, rank)
 
     def seek(self, k: int) -> None:
@@ -132,6 +133,8 @@ class Sampler:
                 f"k is {k}, but the epoch has {deal.steps} steps; for a later epoch, "
                 "call set_epoch first and count from its start"
             )
+        if k:
+            self._warn_unless_aligned(deal)
         self._progress.move(self.epoch, deal.position_after(k, self.rank) if k else 0)
 
     def state_dict(self) -> dict[str, Any]:
@@ -185,6 +188,15 @@ class Sampler:
             f", {name}={value!r}" for name, value in options.items() if value is not None
         )
         return f"{type(self).__name__}({self.plan!r}{shown})"
+
+    def _warn_unless_aligned(self, whole: Deal) -> None:
+        start = self._progress.start
+        if whole.epoch == self.epoch and start and whole.step_at(start) is None:
+            self._progress.warn_once(
+                f"this job resumed epoch {self.epoch} at position {start:,}, between two of its "
+                "own steps, but step and seek count those of an uninterrupted epoch; to go back to "
+                "a step of this run, load the state that was saved there"
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.dump(vars(self))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain, islice
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from croupier.sampler.deal import Deal
@@ -24,8 +26,6 @@ _ONE_FOR_ONE = (
 class Tracked(Generic[T]):
     """What `Sampler.track` returns. It is no DataLoader, so that frameworks leave it alone."""
 
-    batch_sampler = None  # Lightning reads it from every evaluation loader that has a `sampler`
-
     def __init__(self, sampler: Sampler, loader: Iterable[T]) -> None:
         _refuse_known_traps(loader)
         self.sampler, self._loader = sampler, loader
@@ -33,6 +33,21 @@ class Tracked(Generic[T]):
     @property
     def dataset(self) -> Any:
         return self._loader.dataset  # type: ignore[attr-defined]
+
+    @cached_property
+    def batch_sampler(self) -> Any:
+        """Lightning reads it from every loader that has a `sampler`, and DeepSpeed its size."""
+        per_step = self.sampler._progress.layout.batch_size or 1
+        return SimpleNamespace(batch_size=per_step * self._batching()[0])
+
+    @property
+    def worker_init_fn(self) -> Any:
+        """Lightning sets it, to seed each rank's workers differently."""
+        return self._loader.worker_init_fn  # type: ignore[attr-defined]
+
+    @worker_init_fn.setter
+    def worker_init_fn(self, function: Any) -> None:
+        self._loader.worker_init_fn = function  # type: ignore[attr-defined]
 
     def __len__(self) -> int:
         return self.batches_in(len(self.sampler))
@@ -57,6 +72,8 @@ class Tracked(Generic[T]):
         if not expected:
             self.sampler._progress.advance(steps)
             return
+
+        deal.prepare()  # or each forked worker would keep the last epoch alive
 
         def draw() -> Iterator[Any]:
             nonlocal drawn

@@ -1,0 +1,103 @@
+"""Inputs that are large in an unusual way. These tests count bytes and calls, and never time."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import croupier as cr
+
+
+def traced(work):
+    """The bytes that its result holds, and the most that it ever held."""
+    tracemalloc.start()
+    try:
+        result = work()
+        return (*tracemalloc.get_traced_memory(), result)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        lambda part, lengths: cr.batch_by_length(part, lengths, 4096),
+        lambda part, lengths: cr.batch_by_length(part, lengths / 7, 4096),
+        lambda part, lengths: cr.pack(part, lengths, 4096),
+        lambda part, lengths: cr.batch_by_group(part, lengths % 5, 8),
+    ],
+)
+def test_plans_of_the_same_lengths_share_them(batch):
+    lengths = np.random.default_rng(0).integers(1, 1000, 200_000)
+
+    def held(sources):
+        parts = cr.parts([len(lengths) // sources] * sources)
+        return traced(lambda: cr.mix_batches([batch(part, lengths) for part in parts]))[0]
+
+    assert held(40) < 1.5 * held(1)
+
+
+def test_arrays_that_differ_in_one_entry_are_not_shared():
+    values = np.arange(100_000)
+    first = cr.subset(values)
+    values[12_345] = 0
+    assert [each.take([12_345])[0] for each in (first, cr.subset(values))] == [12_345, 0]
+
+
+@pytest.mark.parametrize("container", [list, tuple, pd.Series, pa.array])
+@pytest.mark.parametrize("long", ["z" * 2000, b"z" * 2000], ids=["str", "bytes"])
+def test_one_long_label_widens_no_other(container, long):
+    def labels(last):
+        return container([last[:1] * (1 + row % 2) for row in range(50_000)] + [last])
+
+    def work(given=labels(long)):  # noqa: B008
+        return cr.report(cr.Sampler(cr.balanced(given, size=9)), labels=given)
+
+    assert traced(work)[1] < 10e6
+    assert cr.balanced(labels(long)) == cr.balanced(labels(long[:3]))
+
+
+@pytest.mark.parametrize("container", [list, lambda values: np.array(values, object)])
+@pytest.mark.parametrize("large", [2**53, -(2**60), 2**64, np.int64(2**60)])
+def test_large_ints_beside_a_float_stay_apart_as_labels(container, large):
+    labels = container([large, large + 1, 0.5])
+    sampler = cr.Sampler(cr.batch_by_group(cr.indices(3), labels, 3))
+    assert sorted(sampler) == [[0], [1], [2]]
+    assert {each.name for each in cr.report(sampler, labels=labels).labels} == set(labels)
+
+
+def test_a_large_index_beside_a_float_stays_itself():
+    assert cr.subset([2**53 + 1, 5.0]).to_numpy().tolist() == [2**53 + 1, 5]
+
+
+def test_a_mix_of_many_sources_calls_each_a_few_times(monkeypatch):
+    parts, calls = cr.parts([1000] * 2000), []
+    take = parts[0]._take
+    monkeypatch.setattr(parts[0], "_take", lambda *args: calls.append(args) or take(*args))
+    order = cr.mix(parts, size=500_000).cycle(500_000)
+    assert len(order.to_numpy()) == sum(map(len, cr.Sampler(order, batch_size=100)))
+    assert len(calls) <= 8  # blocks of a fixed size made over 30
+
+
+def test_a_concat_made_in_a_loop_works_at_any_depth():
+    order = cr.indices(0)
+    for part in cr.parts([2] * 3000):
+        order = cr.concat([order, part])
+    mixed = cr.mix([order.shuffle()], [1], lengths=np.ones(6000))
+    assert pickle.loads(pickle.dumps(order)).to_numpy().tolist() == list(range(6000))
+    assert sorted(cr.Sampler(mixed)) == list(range(6000))
+
+
+def test_track_plans_the_epoch_before_the_loader_starts():
+    events = []
+
+    def loader():
+        events.append("workers fork")
+        yield from sampler
+
+    sampler = cr.Sampler(cr.order_from(lambda epoch: events.append(epoch) or [0], name="logged"))
+    sampler.set_epoch(1)
+    assert (list(sampler.track(loader())), events) == ([0], [0, 1, "workers fork"])
