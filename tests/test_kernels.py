@@ -470,7 +470,8 @@ def assert_no_trade_helps(parts, least, most):
 
     def can_trade(heavy, light):
         gifts = [0] * (len(heavy) > least and len(light) < most)
-        return any(0 < a - b < sum(heavy) - sum(light) for a in heavy for b in light + gifts)
+        gap, negligible = sum(heavy) - sum(light), sum(heavy) >> 16
+        return any(negligible < a - b < gap - negligible for a in heavy for b in light + gifts)
 
     assert all(least <= len(part) <= most for part in parts)
     heaviest = [part for part in parts if sum(part) == max(map(sum, parts))]

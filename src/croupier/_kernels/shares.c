@@ -7,8 +7,9 @@
 
 #include "arithmetic.h"
 
-/* Trading ends after looking at EFFORT * n * log2(n) pairs of samples. */
-enum { EFFORT = 16 };
+/* Trading ends after looking at EFFORT * n * log2(n) pairs of samples. A trade must gain more than
+ * 1 / FINENESS of a part's cost, or scaled floats would be polished to their last bit. */
+enum { EFFORT = 16, FINENESS = 1 << 16 };
 
 typedef struct {
     int64_t cost, id;
@@ -100,8 +101,8 @@ static int trade(sharer *s, part *heavy, part *light) {
     const cr_task *t = &s->task;
     const int64_t gap = heavy->cost - light->cost;
     const int may_give = heavy->size > t->least && light->size < t->most;
-    int64_t best = 0, looks = 1;
-    int32_t out = heavy->first, in = light->first, best_out = 0, best_in = 0;
+    int64_t best = heavy->cost / FINENESS, looks = 1;
+    int32_t out = heavy->first, in = light->first, best_out = -1, best_in = -1;
     for (; out < t->size && best < gap / 2 && (in < t->size || may_give); looks++) {
         const sample *a = &s->samples[out], *b = &s->samples[in];
         const int64_t cost = a->cost - b->cost, length = a->length - b->length;
@@ -112,20 +113,22 @@ static int trade(sharer *s, part *heavy, part *light) {
         else in = b->next;
     }
     s->effort -= looks;
-    if (best) give(s, best_out, heavy, light), give(s, best_in, light, heavy);
-    return best > 0;
+    if (best_out < 0) return 0;
+    give(s, best_out, heavy, light), give(s, best_in, light, heavy);
+    return 1;
 }
 
-/* In each round the parts trade once, from the heaviest down, each with the lightest that helps. */
-static void improve(sharer *s) {
+/* In each round the parts trade once, from the heaviest down, each with the lightest that helps.
+ * Returns whether any did. */
+static int improve(sharer *s) {
     entry *ranking = s->ranking;
-    int64_t active = s->task.parts;
+    int64_t active = s->task.parts, trades = 0;
     for (int64_t id = 0; id < active; id++) ranking[id].id = id;
     while (active > 1 && (s->effort -= active) > 0) {
         for (int64_t i = 0; i < active; i++) ranking[i].cost = s->parts[ranking[i].id].cost;
         sort(ranking, active, s->spare);
         int64_t low = 0;
-        for (int64_t high = active - 1; low < high && s->effort > 0; low++, high--) {
+        for (int64_t high = active - 1; low < high && s->effort > 0; low++, high--, trades++) {
             part *heavy = &s->parts[ranking[high].id];
             int64_t light = low;
             while (light < high && !trade(s, heavy, &s->parts[ranking[light].id])) light++;
@@ -136,6 +139,7 @@ static void improve(sharer *s) {
         /* The heaviest is stuck. Only a given start can have left the others far from even. */
         if (!low) active = s->task.lengths ? active - 1 : 0;
     }
+    return trades > 0;
 }
 
 static void share(sharer *s, int32_t *homes) {
@@ -151,7 +155,7 @@ static void share(sharer *s, int32_t *homes) {
     if (!t.lengths) deal(s, homes);
     for (int64_t id = 0; id < t.parts; id++) s->parts[id] = (part){.first = blank};
     for (int32_t id = blank; id--;) give(s, id, NULL, &s->parts[homes[s->samples[id].place]]);
-    improve(s);
+    while (improve(s) && t.lengths) continue; /* later trades may have freed a stuck part */
 
     int32_t front = 0, back = (int32_t)t.parts;
     for (const part *each = s->parts; each < s->parts + t.parts; each++) {
