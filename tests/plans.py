@@ -123,6 +123,7 @@ orders = st.one_of(*ORDERS.values())
 
 lengths, alone = per_sample(12), st.just("alone")
 BATCHED = {
+    "batch": calling("batch", simple, some),
     "batch_by_length": st.builds(
         cr.batch_by_length, simple, lengths, st.integers(8, 40), max_size=maybe, oversize=alone
     ),
@@ -146,6 +147,21 @@ BATCHES = {
 }
 PLANS = {**ORDERS, **BATCHES}
 plans = orders | st.one_of(*BATCHES.values())
+
+
+@st.composite
+def splits(draw):
+    """The options of a sampler that deals whole steps."""
+    micro_batches, form = draw(maybe), draw(st.sampled_from(["runs", "even", "budget"]))
+    if form == "runs":
+        split = cr.Split(micro_batches=micro_batches)
+    else:
+        limit = {"budget": draw(st.integers(12, 30))} if form == "budget" else {}
+        costs, padded = draw(st.none() | lengths), draw(st.booleans())
+        limit = limit or {"micro_batches": micro_batches}
+        split = cr.Split(draw(lengths), costs=costs, padded=padded, **limit)
+    remainders = ["spread"] if split._padded or split._budget else ["spread", "pad", "drop"]
+    return {"split": split, "remainder": draw(st.sampled_from(remainders))}
 
 
 def items_of(plan, epoch=0):

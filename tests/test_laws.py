@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,14 +20,14 @@ from hypothesis import strategies as st
 
 import croupier as cr
 from croupier._base.plan import drawn
-from tests.plans import DATASET, PLANS, flat, items_of, job, quietly
+from tests.plans import BATCHES, DATASET, PLANS, flat, items_of, job, quietly, splits
 
 epochs = st.integers(0, 4)
 
 
-def law(test):
+def law(test, kinds=PLANS):
     checked = settings(max_examples=settings().max_examples // 4)(given(data=st.data())(test))
-    return pytest.mark.parametrize("kind", PLANS)(checked)
+    return pytest.mark.parametrize("kind", kinds)(checked)
 
 
 @law
@@ -77,6 +78,36 @@ def test_ranks_step_equally_and_every_sample_comes_once(kind, data):
     expected = sorted(flat(items_of(plan, epoch)))
     assert sorted(seen) == expected
     assert samplers[0].collect(results) == (expected, expected)
+
+
+@partial(law, kinds=BATCHES)
+def test_under_any_split_each_batch_is_one_step_of_the_job(kind, data):
+    plan, epoch, options = data.draw(PLANS[kind]), data.draw(epochs), data.draw(splits())
+    samplers = job(plan, ranks := data.draw(st.integers(1, 5)), **options)
+    batches, split, remainder = items_of(plan, epoch), *options.values()
+    for sampler in samplers:
+        sampler.set_epoch(epoch)
+    totals = [
+        (part, each.total(), each.total(range(DATASET)))
+        for each in samplers[-1:]
+        for part in each.track(each)
+    ]
+    passes = [*map(list, samplers[:-1]), [part for part, *_ in totals]]
+    assert {len(each) for each in [*passes, *samplers]} == {len(batches)}
+    kept = []
+    for k, (batch, *step) in enumerate(zip(batches, *passes, strict=True)):
+        assert step == [samplers[0].step(k, rank=rank) for rank in range(ranks)]
+        assert totals[k][1:] == (len(flat(step)), sum(flat(step)))
+        parts = [part for own in step for part in (own if split._nests else [own])]
+        assert all(parts)
+        if remainder == "spread":
+            assert step == split.share(batch, ranks)
+        else:
+            assert len({len(part) for part in parts}) == 1
+        kept += batch[: len(flat(step))]
+        assert Counter(flat(step)) >= Counter(batch[: len(flat(step))])
+        assert set(flat(step)) <= set(batch)
+    assert samplers[0].collect(map(flat, passes)) == (sorted(kept), sorted(kept))
 
 
 @law

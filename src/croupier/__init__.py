@@ -14,6 +14,7 @@ from croupier.batches.made import batches_from
 from croupier.batches.mixing import mix_batches
 from croupier.batches.packing import pack, pieces
 from croupier.orders.cached import order_from
+from croupier.orders.capping import cap_weights
 from croupier.orders.classes import balanced, repeat_factors
 from croupier.orders.mixing import mix
 from croupier.orders.order import Order
@@ -22,18 +23,21 @@ from croupier.orders.weighting import repeated, weighted
 from croupier.reporting.figures import Report
 from croupier.reporting.report import report
 from croupier.sampler.sampler import Sampler
+from croupier.sampler.split import Split
 
 __all__ = [
     "Batches",
     "Order",
     "Report",
     "Sampler",
+    "Split",
     "StateError",
     "balance",
     "balanced",
     "batch_by_group",
     "batch_by_length",
     "batches_from",
+    "cap_weights",
     "class_batches",
     "concat",
     "indices",

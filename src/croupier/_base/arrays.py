@@ -137,6 +137,17 @@ def positions(values: ArrayLike, size: int) -> Ints:
     return array
 
 
+def picked(name: str, values: ArrayLike, samples: Ints) -> Numbers:
+    """The numbers at these valid indices. It reads no others."""
+    if hasattr(values, "iloc") or hasattr(values, "to_pylist"):  # [] gives labels or boxes there
+        chosen = values.take(samples)
+    elif isinstance(values, np.ndarray):
+        chosen = values[samples]
+    else:
+        chosen = [values[sample] for sample in samples.tolist()]
+    return _numeric(name, _array(name, chosen, 1))
+
+
 def refuse(name: str, array: NDArray[Any], bad: NDArray[np.bool_], rule: str) -> None:
     """Raises for the first bad value, if there is one."""
     if bad.any():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from croupier._base import graph
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call, rebuild
-from croupier._base.table import Table
+from croupier._base.table import Part, Table
 
 T = TypeVar("T")
 Samples: TypeAlias = Iterator["range | Ints"]  # a set of indices, in pieces that may overlap
@@ -44,8 +44,8 @@ class Plan(ABC):
     def _length(self, epoch: int) -> int: ...
 
     @abstractmethod
-    def _table(self, positions: Ints, epoch: int) -> Table:
-        """The items at these valid positions, as one row each."""
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        """The items at these valid positions, as one row each; of batches, only that part."""
 
     @abstractmethod
     def _possible_samples(self) -> Samples:
@@ -54,6 +54,10 @@ class Plan(ABC):
     def _limit(self) -> Limit:
         """What its batches are held to."""
         return Limit() if self._inner is None else self._inner._limit()
+
+    def _min_size(self) -> int:
+        """The fewest samples that it was asked to put in a batch."""
+        return 1 if self._inner is None else self._inner._min_size()
 
     def _sources(self) -> Sequence[Plan]:
         """The sources of the mix that it is, or that it is made from."""

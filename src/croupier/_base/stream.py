@@ -6,7 +6,7 @@ import numpy as np
 
 from croupier._base.arrays import Ints
 from croupier._base.plan import Plan
-from croupier._base.table import Table
+from croupier._base.table import Part, Table
 
 _PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have ended
 
@@ -40,7 +40,7 @@ class Stream:
         epoch, position = self.locate(count - 1) if count else (self._first, -1)
         return epoch, position + 1
 
-    def table(self, draws: Ints, start: int = 0) -> Table:
+    def table(self, draws: Ints, start: int = 0, part: Part | None = None) -> Table:
         """These items, counting from item `start`."""
         slots = np.argsort(draws, kind="stable")
         draws, parts, done = draws[slots], [], 0
@@ -49,6 +49,6 @@ class Stream:
             last = min(int(draws[done]) - position + self._plan._length(epoch) - 1, int(draws[-1]))
             run = slice(done, int(np.searchsorted(draws, last, side="right")))
             positions = draws[run] - draws[done] + position
-            parts.append((slots[run], self._plan._table(positions, epoch)))
+            parts.append((slots[run], self._plan._table(positions, epoch, part)))
             done = run.stop
         return Table.merge(parts)

@@ -13,7 +13,7 @@ from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.plan import LastEpoch, Plan, Samples
 from croupier._base.stream import Stream
-from croupier._base.table import Table
+from croupier._base.table import Part, Table
 from croupier.orders.order import Order
 
 
@@ -109,8 +109,8 @@ class CachedBatches(Batches):
             self._lengths[alike] = len(self._whole(epoch))
         return self._lengths[alike]
 
-    def _table(self, positions: Ints, epoch: int) -> Table:
-        return self._whole(epoch).take(positions)
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        return self._whole(epoch).take(positions, part)
 
 
 class _Cycle(Batches):
@@ -130,8 +130,8 @@ class _Cycle(Batches):
     def _length(self, epoch: int) -> int:
         return self._size
 
-    def _table(self, positions: Ints, epoch: int) -> Table:
-        return self._source._stream.table(positions, epoch * self._size)
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        return self._source._stream.table(positions, epoch * self._size, part)
 
     def _draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         inner_epoch, position = self._source._stream.after(epoch * self._size + len(dealt))
@@ -139,5 +139,5 @@ class _Cycle(Batches):
 
 
 def check_batches(name: str, value: object) -> None:
-    remedy = "batch the order first, as cr.batch_by_length or cr.batch_by_group does"
+    remedy = "batch the order first, as order.batch(size) or cr.batch_by_length does"
     checks.instance(name, value, Batches, remedy)

@@ -10,7 +10,7 @@ from croupier._base.call import Call
 from croupier._base.mixer import Mixer, default_size, source_weights
 from croupier._base.plan import Limit, Samples
 from croupier._base.seeds import Seed
-from croupier._base.table import Table
+from croupier._base.table import Part, Table
 from croupier.batches.batches import Batches, check_batches
 from croupier.orders.mixing import warn_of_overlap
 
@@ -58,10 +58,13 @@ class MixedBatches(Batches):
     def _length(self, epoch: int) -> int:
         return self._size
 
-    def _table(self, positions: Ints, epoch: int) -> Table:
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         routed = self._mixer.by_source(positions, epoch)
         return Table.merge(
-            [(slots, self._plans[source]._stream.table(draws)) for slots, source, draws in routed]
+            [
+                (slots, self._plans[source]._stream.table(draws, 0, part))
+                for slots, source, draws in routed
+            ]
         )
 
     @property
@@ -80,6 +83,9 @@ class MixedBatches(Batches):
         ):
             return Limit()
         return Limit(lengths, most if all(each.most == most for each in limits) else None)
+
+    def _min_size(self) -> int:
+        return min((plan._min_size() for plan in self._used), default=1)
 
     def _sources(self) -> Sequence[Batches]:
         return self._plans

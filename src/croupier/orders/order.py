@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from croupier._base.call import Call
 from croupier._base.grouping import slots_by_value
 from croupier._base.plan import Plan, Samples
 from croupier._base.seeds import Seed, check_seed
-from croupier._base.table import WHOLE, Table
+from croupier._base.table import WHOLE, Part, Table
+
+if TYPE_CHECKING:
+    from croupier.batches.batches import Batches
 
 ChunkSource: TypeAlias = Callable[[], Iterator[Ints]]  # gives the same chunks at each call
 
@@ -125,6 +128,21 @@ class Order(Plan):
 
         return AtEpoch(self, checks.count("epoch", epoch))
 
+    def batch(self, size: int, *, drop_last: bool = False) -> Batches:
+        """Lazy batches of `size` consecutive items. Under a `Split`, each is a step of the job.
+
+        Examples:
+            >>> cr.indices(5).batch(2).tolist()
+            [[0, 1], [2, 3], [4]]
+
+        Args:
+            size: The size of all but an epoch's last batch.
+            drop_last: Leaves out the last batch if it is smaller.
+        """
+        from croupier.batches.by_size import BySize
+
+        return BySize(self, size, drop_last)
+
     def __getitem__(self, positions: Order | slice) -> Order:
         """The items at the positions that another order gives, or a lazy slice.
 
@@ -182,10 +200,13 @@ class Order(Plan):
         """The mean value of a draw from this order, which is not empty."""
         return math.fsum(exact.total(by_sample[chunk]) for chunk in self._walk()) / self._size
 
+    def _min_size(self) -> int:
+        return 1
+
     def _length(self, epoch: int) -> int:
         return self._size
 
-    def _table(self, positions: Ints, epoch: int) -> Table:
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         offsets = np.arange(len(positions) + 1, dtype=np.int64)
         return Table(self._take_many(positions, epoch), offsets, WHOLE)
 

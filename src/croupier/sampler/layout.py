@@ -5,6 +5,8 @@ from typing import NamedTuple
 from croupier._base.plan import Plan
 from croupier.sampler.deal import Deal
 from croupier.sampler.round_robin import RoundRobin
+from croupier.sampler.split import Split
+from croupier.sampler.whole_steps import WholeSteps
 
 
 class Layout(NamedTuple):
@@ -12,9 +14,41 @@ class Layout(NamedTuple):
 
     batch_size: int | None
     remainder: str
+    split: Split | None = None
+    min_size: int | None = None
 
     def items_per_step(self, world_size: int) -> int:
-        return world_size * (self.batch_size or 1)
+        return 1 if self.split else world_size * (self.batch_size or 1)
+
+    def check(self, plan: Plan, world_size: int) -> None:
+        """Refuses a plan that cannot be dealt so, as far as that can be foreseen."""
+        if self.split:
+            if self.batch_size:
+                raise ValueError(
+                    f"batch_size is {self.batch_size}, but under a split each of the plan's "
+                    "batches is one step of the job; leave it out, and size the steps in the plan"
+                )
+            if not plan._is_batched:
+                raise ValueError(
+                    "split needs a plan of batches, each of which is one step of the whole job, "
+                    "but got an order; batch it, as order.batch(256) does"
+                )
+            self.split._check(plan, self.remainder, self.min_size or plan._min_size())
+        elif self.min_size and self.min_size > 1 and self.remainder == "uneven":
+            raise ValueError(
+                f"min_size is {self.min_size}, but remainder='uneven' leaves the last step as it "
+                "falls; use remainder='spread'"
+            )
+        elif self.min_size and not plan._is_batched and self.min_size > (self.batch_size or 1):
+            raise ValueError(
+                f"min_size is {self.min_size}, but batch_size is {self.batch_size}; "
+                "give a batch_size of at least that"
+            )
+        elif self.remainder == "drop":  # the plan may be too short for one step
+            self.deal(plan, 0, 0, world_size)
 
     def deal(self, plan: Plan, epoch: int, start: int, world_size: int) -> Deal:
-        return RoundRobin(plan, epoch, start, world_size, self.batch_size, self.remainder)
+        rest, min_size = (plan, epoch, start, world_size), self.min_size or plan._min_size()
+        if self.split:
+            return WholeSteps(*rest, self.split, self.remainder, min_size)
+        return RoundRobin(*rest, self.batch_size, self.remainder, min_size)

@@ -4,15 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum, auto
-from typing import Any, TypeVar
+from typing import Any
 
 from croupier._base.errors import warn
 from croupier._base.plan import Plan
 from croupier.sampler.deal import Deal
 from croupier.sampler.layout import Layout
 from croupier.sampler.ranks import Ranks, Seat
-
-T = TypeVar("T")
 
 _MOST_RESTARTS = 3  # of one epoch in a row, before it looks like a mistake
 
@@ -21,6 +19,7 @@ class Status(StrEnum):
     FRESH = auto()  # no pass has begun since the sampler was made, or moved by set_epoch or seek
     LOADED = auto()  # nor since it was moved to a saved state
     RUNNING = auto()  # a pass has begun, and may have been broken off
+    WITHIN_STEP = auto()  # it has handed out only some micro-batches of its latest step
     FINISHED = auto()  # it has handed out its last step
 
 
@@ -43,6 +42,7 @@ class Progress:
         self.seat: Seat | None = None  # of the pass that has begun
         self._rest: Deal | None = None
         self._restarts = 0
+        self.delivered: tuple[Deal, int] | None = None  # the step of a tracked pass
         self._moves += 1
 
     def swap(self, plan: Plan) -> None:
@@ -65,9 +65,15 @@ class Progress:
         return deal
 
     @property
+    def steps_counted(self) -> int:
+        return self.steps_done - (self.status is Status.WITHIN_STEP)
+
+    @property
     def position(self) -> int:
         return (
-            self.rest.position_after(self.steps_done, self.seat.rank) if self.seat else self.start
+            self.rest.position_after(self.steps_counted, self.seat.rank)
+            if self.seat
+            else self.start
         )
 
     @property
@@ -105,7 +111,9 @@ class Progress:
             was_moved = self._moves != moves and not self.seat
             epoch = self.epoch + (self.is_at_end if was_moved else 1)
 
-    def run(self, supply: Callable[[Deal, int], Iterable[tuple[int, T]]]) -> Iterator[T]:
+    def run(
+        self, supply: Callable[[Deal, int], Iterable[tuple[int, Any]]], *, flat: bool = False
+    ) -> Iterator[Any]:
         """One pass. `supply(deal, rank)` gives pairs: the steps done, and what to yield."""
         rank = self._begin()
         moves, deal, has_warned = self._moves, self.rest, False
@@ -119,6 +127,13 @@ class Progress:
                     f"so it carries on in epoch {deal.epoch}, uncounted; start a new pass after "
                     "moving it"
                 )
+            if flat:
+                *earlier, step = step
+                if self._moves == moves:
+                    self.status = Status.WITHIN_STEP
+                yield from earlier
+                if self._moves == moves:
+                    self.advance(done)
             yield step
 
     def advance(self, done: int) -> None:
@@ -138,7 +153,9 @@ class Progress:
                 "worker repeats the same samples and the state never moves; give the DataLoader a "
                 "dataset that takes an index, and batch_sampler=sampler"
             )
-        was_broken_off = self.status is Status.RUNNING and self.steps_done > 1  # more than a peek
+        was_broken_off = (
+            self.status is not Status.FINISHED and self.steps_done > 1
+        )  # more than a peek
         if was_broken_off and not (self.is_pinned or self.plan._same_every_epoch):
             self._restarts += 1
             if self._restarts == _MOST_RESTARTS:
@@ -159,6 +176,7 @@ class Progress:
         if moves_on:
             self.move(epoch)
         self.seat, self._rest, self._steps = seat, deal, deal.steps_of(seat.rank)
+        self.delivered = None
         self.advance(0)
         return seat.rank
 

@@ -11,6 +11,7 @@ from croupier._base.arrays import Ints
 from croupier._base.exact import offsets_of
 from croupier._base.plan import Plan
 from croupier._base.table import PADDED, Table
+from croupier.batches.batches import CachedBatches
 from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
 from croupier.sampler.splitting import SplitEnd, split_end
 
@@ -27,6 +28,7 @@ class RoundRobin(Deal):
         world_size: int,
         batch_size: int | None,
         remainder: str,
+        min_size: int = 1,
     ) -> None:
         super().__init__(plan, epoch, start, world_size)
         self._batch_size = batch_size
@@ -40,14 +42,19 @@ class RoundRobin(Deal):
         full, rest = divmod(items, stride)
         self.steps = full + (rest > 0 and remainder != "drop")
         self._row_count = self.steps * stride if remainder in ("pad", "drop") else items
-        self._borrows = self._splits = False
-        if remainder == "spread" and 0 < rest < world_size:
-            # Some rank would get nothing. The step before can spare one item each, unless it has
-            # no more than that; then batches are split, or as a last resort items are repeated.
-            self._borrows = full > 0 and stride > world_size
-            if not self._borrows:
-                self._row_count += world_size - rest
-                self._splits = plan._is_batched
+        # A rank's step takes `least` items to hold `min_size` samples. If it never has that many,
+        # each batch has to hold them by itself, which the plan has not promised.
+        self._min_size, least = min_size, -(-min_size // plan._min_size())
+        self._checks_sizes = least > (batch_size or 1)
+        least = 1 if self._checks_sizes else least
+        self._borrowed, self._splits = 0, False
+        if remainder == "spread" and 0 < rest < least * world_size:
+            # Some rank would get too few. The step before spares what it can, equally from each
+            # rank; then batches are split, or as a last resort items are repeated.
+            lacking, spare = least * world_size - rest, ((batch_size or 1) - least) * (full > 0)
+            self._borrowed = min(-(-lacking // world_size), spare) * world_size
+            self._row_count += max(lacking - self._borrowed, 0)
+            self._splits = plan._is_batched and least == 1 and not self._borrowed
         self._plain_steps = max(self.steps - 2, 0)
 
     def steps_of(self, rank: int) -> int:
@@ -72,22 +79,25 @@ class RoundRobin(Deal):
             first, stop = self._edge(block.start) + rank, self._edge(block.stop)
             return self._unpack(self._rows(first, stop, self.world_size), self._batch_size)
 
+        if self._checks_sizes and isinstance(self.plan, CachedBatches):
+            self._rows(0, self._row_count, 1)  # fails now, and on every rank
         plain = blocks(self._plain_steps, self.plan._read_ahead // (self._batch_size or 1))
         last = (self.step(step, rank) for step in range(self._plain_steps, self.steps_of(rank)))
         return chain.from_iterable(chain(map(steps, plain), [last]))
 
     def padding_of(self, rank: int) -> int:
-        first = self._real_rows + (rank - self._real_rows) % self.world_size
-        if first >= self._row_count:
-            return 0
-        return len(self._rows(first, self._row_count, self.world_size).samples)
+        first = min(self._real_rows, self._last_rows.start)
+        first += (rank - first) % self.world_size
+        rows = range(first, self._row_count, self.world_size)
+        return int(self._repeats(rows)[1].sum())
 
     def hands(self) -> Hands:
-        rows, real = self._rows(0, self._row_count, 1), self._real_rows
-        undealt = np.arange(self.start + min(real, self._items), self.length)
+        rows, repeats = self._repeats(range(self._row_count))
+        undealt = np.arange(self.start + min(self._row_count, self._items), self.length)
         dropped = len(self.plan._table(undealt, self.epoch).samples)
         places = np.arange(len(rows.samples))
-        places[rows.offsets[real] :] = REPEAT
+        for row in np.flatnonzero(repeats):
+            places[rows.offsets[row + 1] - repeats[row] : rows.offsets[row + 1]] = REPEAT
         if self.plan._is_batched:
             return Hands(rows, self._turns(0), places, dropped)
         # A rank's indices of one step are its batch.
@@ -106,6 +116,18 @@ class RoundRobin(Deal):
         if self._splits:
             return self._row_count - self._end.repeats
         return min(self._items, self._row_count)
+
+    @property
+    def _last_rows(self) -> range:
+        """Each rank's last."""
+        return range(max(self._row_count - self.world_size, 0), self._row_count)
+
+    def _repeats(self, rows: range) -> tuple[Table, Ints]:
+        """These rows, and how many samples at the end of each are repeats."""
+        numbers = _array(rows)
+        given = self._given(numbers)
+        filled = self._filled(given, numbers)
+        return filled, filled.sizes - given.sizes * (numbers < self._real_rows)
 
     def _turns(self, first: int) -> Ints:
         """The turn of each row from step `first` on, counting from that step."""
@@ -128,16 +150,31 @@ class RoundRobin(Deal):
         return (row.tolist() for row in table.samples.reshape(-1, batch_size))
 
     def _edge(self, step: int) -> int:
-        borrowed = self.world_size if self._borrows and step == self.steps - 1 else 0
+        borrowed = self._borrowed if step == self.steps - 1 else 0
         return min(step * self._stride - borrowed, self._row_count)
 
     def _rows(self, first: int, stop: int, stride: int) -> Table:
-        rows = first + stride * np.arange(len(range(first, stop, stride)), dtype=np.int64)
+        rows = _array(range(first, stop, stride))
+        return self._filled(self._given(rows), rows)
+
+    def _given(self, rows: Ints) -> Table:
         plain = self._edge(self._plain_steps)
-        if self._splits and stop > plain:
+        if self._splits and len(rows) and rows[-1] >= plain:
             before, within = np.split(rows, [np.searchsorted(rows, plain)])
             return Table.join([self._items_at(before), self._end.rows.take(within - plain)])
         return self._items_at(rows)
+
+    def _filled(self, table: Table, rows: Ints) -> Table:
+        """A rank's last batch is filled up to `min_size` with repeats of its own samples."""
+        if not self._checks_sizes or not (is_short := table.sizes < self._min_size).any():
+            return table
+        if rows[is_short][0] not in self._last_rows or self.plan._limit().lengths is not None:
+            raise ValueError(
+                f"min_size is {self._min_size}, but epoch {self.epoch} has a batch of "
+                f"{table.sizes[is_short][0]}, which repeats cannot fill; give the plan min_size or "
+                "drop_last, or use a split"
+            )
+        return table.take(np.arange(len(table)), lambda n: np.arange(max(n, self._min_size)) % n)
 
     def _items_at(self, rows: Ints) -> Table:
         positions = self.start + rows
@@ -149,5 +186,12 @@ class RoundRobin(Deal):
     def _end(self) -> SplitEnd:
         last = self._items_at(np.arange(self._edge(self._plain_steps), self._items))
         return split_end(
-            last, self.world_size, lambda n: self._items_at(self._items + np.arange(n))
+            last,
+            self.world_size,
+            self._min_size,
+            lambda count: self._items_at(self._items + np.arange(count)),
         )
+
+
+def _array(rows: range) -> Ints:
+    return rows.start + rows.step * np.arange(len(rows), dtype=np.int64)

@@ -1,18 +1,22 @@
 """The sampler's public face."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
-from croupier._base import checks
+from croupier._base import arrays, checks
+from croupier._base.arrays import ArrayLike
 from croupier._base.checks import MAX_HELD
-from croupier._base.plan import Plan
+from croupier._base.plan import Plan, require_entries
 from croupier.sampler import collecting, pickles
 from croupier.sampler import state as states
 from croupier.sampler.deal import REMAINDERS, Deal
 from croupier.sampler.layout import Layout
 from croupier.sampler.progress import Progress
 from croupier.sampler.ranks import Ranks, check_rank
+from croupier.sampler.split import Split
 from croupier.sampler.tracking import Tracked
+from croupier.sampler.whole_steps import WholeSteps
 
 T = TypeVar("T")
 
@@ -21,7 +25,8 @@ class Sampler:
     """Deals a plan to one rank, and knows how far the job has come.
 
     Each step takes the plan's next `world_size * (batch_size or 1)` items, of which rank `r` gets
-    every `world_size`-th from the `r`-th on. A finished pass is followed by the next epoch.
+    every `world_size`-th from the `r`-th on. With a `split`, each step is one batch of the plan
+    instead, on any number of ranks. A finished pass is followed by the next epoch.
 
     Examples:
         >>> sampler = cr.Sampler(cr.indices(10), batch_size=2, rank=1, world_size=2)
@@ -37,7 +42,10 @@ class Sampler:
         remainder: What happens when the items do not fill the last step. `"spread"` gives every
             rank the same number of steps and every sample once, by making the last two steps
             smaller. `"pad"` fills the step with repeats, `"drop"` leaves it out, and `"uneven"`
-            gives some ranks a step fewer.
+            gives some ranks a step fewer. With a split it applies to each step by itself.
+        split: How each of the plan's batches is shared out among the ranks. See `Split`.
+        min_size: The fewest samples that a rank's step or micro-batch may hold, as for batch norm;
+            by default the plan's, or 1. Repeats are added only where nothing else will do.
     """
 
     def __init__(
@@ -48,13 +56,19 @@ class Sampler:
         rank: int | None = None,
         world_size: int | None = None,
         remainder: str = "spread",
+        split: Split | None = None,
+        min_size: int | None = None,
     ) -> None:
         checks.instance("plan", plan, Plan, "make one, such as cr.indices(dataset).shuffle(seed=0)")
         batch_size = checks.optional_count("batch_size", batch_size, least=1, most=MAX_HELD)
         ranks = Ranks(rank, world_size)
-        layout = Layout(batch_size, checks.choice("remainder", remainder, REMAINDERS))
-        if remainder == "drop":  # a plan too short for one step should fail now
-            layout.deal(plan, 0, 0, ranks.given.world_size if ranks.given else 1)
+        if split is not None:
+            checks.instance("split", split, Split, "make one with cr.Split() or cr.Split(lengths)")
+        min_size = checks.optional_count("min_size", min_size, least=1, most=MAX_HELD)
+        layout = Layout(
+            batch_size, checks.choice("remainder", remainder, REMAINDERS), split, min_size
+        )
+        layout.check(plan, ranks.given.world_size if ranks.given else 1)
         self._progress = Progress(plan, layout, ranks)
 
     @property
@@ -89,11 +103,11 @@ class Sampler:
     @property
     def remaining(self) -> int:
         """This rank's steps still to come in the current epoch."""
-        return self._progress.rest.steps_of(self.rank) - self._progress.steps_done
+        return self._progress.rest.steps_of(self.rank) - self._progress.steps_counted
 
     @property
     def padding(self) -> int:
-        """How many samples at the end of this rank's epoch are repeats."""
+        """How many samples at the end of this rank's epoch are repeats. Not under a split."""
         return self._progress.rest.padding_of(self.rank)
 
     def __iter__(self) -> Iterator[Any]:
@@ -154,13 +168,49 @@ class Sampler:
         """
         self._progress.load(*states.parse(self.plan, state, checks.flag("strict", strict)))
 
-    def track(self, loader: Iterable[T]) -> Tracked[T]:
+    def track(self, loader: Iterable[T], *, flat: bool = False) -> Tracked[T]:
         """Wraps a loader, so that the state counts what training received, not what was prefetched.
 
         The loader must draw from this sampler and keep its order. The result is iterable, and has
         `len`, `sampler`, `dataset`, `set_epoch`, `state_dict` and `load_state_dict`.
+
+        Args:
+            loader: A `DataLoader`, any other iterable, or the sampler itself.
+            flat: Yields each step's micro-batches one by one, for a framework that accumulates by
+                itself. The state moves with a step's last. It needs a split with `micro_batches`.
         """
-        return Tracked(self, loader)
+        return Tracked(self, loader, flat=checks.flag("flat", flat))
+
+    def total(self, values: ArrayLike | None = None) -> int | float:
+        """The sum of `values[index]` over all ranks' samples in the step that `track` last
+        delivered from, repeats included. Without `values`, their number. It does not communicate.
+
+        Where ranks average their gradients, `summed_loss * world_size / total` gives the same
+        gradient on any number of them.
+
+        Examples:
+            >>> sampler = cr.Sampler(cr.indices(4).batch(3), split=cr.Split(), rank=0, world_size=2)
+            >>> next((part, sampler.total([5, 6, 7, 8])) for part in sampler.track(sampler))
+            ([0, 1], 18)
+        """
+        if not self._progress.layout.split:
+            raise ValueError(
+                "total needs steps of the whole job; give the sampler split=cr.Split()"
+            )
+        deal, step = self._progress.delivered or (None, 0)
+        if not isinstance(deal, WholeSteps):
+            raise RuntimeError(
+                "total is of the step that track last delivered, and there is none; call it within "
+                "a loop over sampler.track(loader), or over sampler.track(sampler)"
+            )
+        samples = deal.samples_of(step)
+        if values is None:
+            return len(samples)
+        if not checks.is_many(values):
+            raise TypeError(f"values must be a list or an array, got {checks.show(values)}")
+        require_entries("values", len(values), samples)
+        picked = arrays.picked("values", values, samples)
+        return math.fsum(picked) if picked.dtype.kind == "f" else sum(picked.tolist())
 
     def collect(
         self, results: Iterable[Iterable[T]], *, epoch: int | None = None
@@ -174,7 +224,8 @@ class Sampler:
             ([0, 1, 2], ['a', 'b', 'c'])
 
         Args:
-            results: For each rank, one flat list with a result for each sample, as yielded.
+            results: For each rank, one flat list with a result for each sample, as yielded:
+                under a split, micro-batch after micro-batch.
             epoch: The epoch that they are from, if the sampler has moved on.
         """
         epoch = self.epoch if epoch is None else checks.count("epoch", epoch)

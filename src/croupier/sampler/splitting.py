@@ -17,9 +17,12 @@ class SplitEnd(NamedTuple):
     repeats: int  # the last rows, for ranks that no part was left for
 
 
-def split_end(last: Table, ranks: int, first_items: Callable[[int], Table]) -> SplitEnd:
-    """Makes one step of fewer items than `ranks`, or two steps of fewer than twice as many."""
-    parts_before = offsets_of(_most_parts(last))
+def split_end(last: Table, ranks: int, least: int, first_items: Callable[[int], Table]) -> SplitEnd:
+    """Makes one step of fewer items than `ranks`, or two steps of fewer than twice as many.
+
+    No part has fewer than `least` samples, unless its batch has.
+    """
+    parts_before = offsets_of(_most_parts(last, least))
     cut = 0
     if len(last) > ranks:
         # Both steps need enough samples. The first gives up as few items as the second needs,
@@ -27,28 +30,30 @@ def split_end(last: Table, ranks: int, first_items: Callable[[int], Table]) -> S
         earliest = max(len(last) - ranks, int(np.searchsorted(parts_before, ranks)))
         latest = int(np.searchsorted(parts_before, parts_before[-1] - ranks, side="right")) - 1
         cut = min(max(earliest, latest), ranks)
-    steps = [_split(last.take(rows), ranks) for rows in np.split(np.arange(len(last)), [cut])]
+    steps = [
+        _split(last.take(rows), ranks, least) for rows in np.split(np.arange(len(last)), [cut])
+    ]
     if repeats := ranks - len(steps[-1]):
-        steps.append(_least_parts(first_items(repeats)))
+        steps.append(_least_parts(first_items(repeats), least))
     return SplitEnd(Table.join(steps), cut, repeats)
 
 
-def _most_parts(table: Table) -> Ints:
-    return np.where(table.kinds & WHOLE, 1, table.sizes)
+def _most_parts(table: Table, least: int) -> Ints:
+    return np.where(table.kinds & WHOLE, 1, np.maximum(table.sizes // least, 1))
 
 
-def _least_parts(table: Table) -> Table:
+def _least_parts(table: Table, least: int) -> Table:
     """The smallest part of each row that may be dealt."""
-    sizes = np.where(table.kinds & WHOLE, table.sizes, 1)
+    sizes = np.where(table.kinds & WHOLE, table.sizes, np.minimum(table.sizes, least))
     places = np.arange(len(table.samples)) - np.repeat(table.offsets[:-1], table.sizes)
     return Table(
         table.samples[places < np.repeat(sizes, table.sizes)], offsets_of(sizes), table.kinds
     )
 
 
-def _split(table: Table, ranks: int) -> Table:
+def _split(table: Table, ranks: int, least: int) -> Table:
     """Up to `ranks` parts. The next goes to the row with the fewest, and of those the largest."""
-    most, parts = _most_parts(table).tolist(), [1] * len(table)
+    most, parts = _most_parts(table, least).tolist(), [1] * len(table)
     waiting = [(1, -size, row) for row, size in enumerate(most) if size > 1]
     heapq.heapify(waiting)
     for _ in range(min(ranks, sum(most)) - len(table)):

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from croupier._base import checks
 from croupier.sampler.deal import Deal
 
 if TYPE_CHECKING:  # only to say what `Tracked.sampler` is
@@ -26,9 +27,19 @@ _ONE_FOR_ONE = (
 class Tracked(Generic[T]):
     """What `Sampler.track` returns. It is no DataLoader, so that frameworks leave it alone."""
 
-    def __init__(self, sampler: Sampler, loader: Iterable[T]) -> None:
+    _flat = 0  # how many micro-batches to yield singly from each step
+
+    def __init__(self, sampler: Sampler, loader: Iterable[T], *, flat: bool = False) -> None:
         _refuse_known_traps(loader)
         self.sampler, self._loader = sampler, loader
+        if flat:
+            split = sampler._progress.layout.split
+            if not (split and split._micro_batches):
+                raise ValueError(
+                    "flat=True needs the same number of micro-batches in every step; give the "
+                    "sampler split=cr.Split(..., micro_batches=k)"
+                )
+            self._flat = split._micro_batches
 
     @property
     def dataset(self) -> Any:
@@ -63,12 +74,12 @@ class Tracked(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         self._check_length()
-        yield from self.sampler._progress.run(self._deliver)
+        yield from self.sampler._progress.run(self._deliver, flat=bool(self._flat))
 
     def _deliver(self, deal: Deal, rank: int) -> Iterator[tuple[int, T]]:
         """Each of the loader's batches, after the steps that training has received with it."""
         steps, drawn, received = deal.steps_of(rank), 0, 0
-        expected, per_batch = self.batches_in(steps), self._batching()[0]
+        expected, per_batch = self._loaded_in(steps), self._batching()[0]
         if not expected:
             self.sampler._progress.advance(steps)
             return
@@ -87,6 +98,13 @@ class Tracked(Generic[T]):
                     f"the tracked loader yielded batch {received} after drawing "
                     f"{drawn} steps in this pass; {_ONE_FOR_ONE}"
                 )
+            if self._flat and not (isinstance(batch, list | tuple) and len(batch) == self._flat):
+                raise TypeError(
+                    f"flat=True needs a list of {self._flat} micro-batches in each step, but the "
+                    f"loader gave {checks.show(batch)}; use DataLoader(MicroBatches(dataset, "
+                    "collate_fn), batch_sampler=sampler, collate_fn=list)"
+                )
+            self.sampler._progress.delivered = deal, done - 1
             yield steps if received == expected else done, batch
         if received < expected:
             raise RuntimeError(
@@ -112,6 +130,10 @@ class Tracked(Generic[T]):
         return 1, False
 
     def batches_in(self, steps: int) -> int:
+        """How many things it yields in that many steps."""
+        return self._loaded_in(steps) * (self._flat or 1)
+
+    def _loaded_in(self, steps: int) -> int:
         per_batch, drop_last = self._batching()
         return steps // per_batch if drop_last else -(-steps // per_batch)
 
@@ -120,9 +142,9 @@ class Tracked(Generic[T]):
             length = len(self._loader)  # type: ignore[arg-type]
         except TypeError:
             return
-        if length != len(self):
+        if length != (expected := self._loaded_in(len(self.sampler))):
             raise RuntimeError(
-                f"the tracked loader has {length} batches, not {len(self)}; {_ONE_FOR_ONE}"
+                f"the tracked loader has {length} batches, not {expected}; {_ONE_FOR_ONE}"
             )
 
 

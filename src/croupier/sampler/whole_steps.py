@@ -1,0 +1,125 @@
+"""The deal in which each batch is one step of the whole job, shared out by a split."""
+
+import functools
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from croupier._base.arrays import Ints
+from croupier._base.plan import Plan
+from croupier._base.table import PACKED, PADDED, Table
+from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
+from croupier.sampler.split import Split
+
+_MOST_STEPS = 1024  # to read ahead, where a rank computes only its own samples
+
+
+class WholeSteps(Deal):
+    """Each step stands by itself, so a position is a step, on any number of ranks."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        epoch: int,
+        start: int,
+        world_size: int,
+        split: Split,
+        remainder: str,
+        min_size: int,
+    ) -> None:
+        super().__init__(plan, epoch, start, world_size)
+        self._split, self._rule = split, (remainder, min_size)
+        self.steps = self.length - start
+
+    def steps_of(self, rank: int) -> int:
+        return self.steps
+
+    def position_after(self, steps: int, rank: int) -> int:
+        return self.start + steps
+
+    def step(self, step: int, rank: int) -> Any:
+        return next(self._parts(range(step, step + 1), rank))
+
+    def walk(self, rank: int) -> Iterator[Any]:
+        most = self.plan._read_ahead
+        if self._split._lengths is None:
+            most = max(most, min(most * self.world_size, _MOST_STEPS))
+        return chain.from_iterable(self._parts(block, rank) for block in blocks(self.steps, most))
+
+    def padding_of(self, rank: int) -> int:
+        raise ValueError(
+            "under a split, repeats may lie in any step, so padding cannot count them; "
+            "collect and gather leave them out"
+        )
+
+    def hands(self) -> Hands:
+        batches = self._batches(range(self.steps))
+        nothing = np.empty(0, np.int64)
+        slots, places, sizes, turns = [nothing], [nothing], [nothing], [nothing]
+        for step, (start, stop) in enumerate(pairwise(batches.offsets.tolist())):
+            own, offsets = self._arrange(batches.samples[start:stop])
+            slots.append(start + own % (stop - start))
+            places.append(np.where(own < stop - start, slots[-1], REPEAT))
+            sizes.append(np.diff(offsets))
+            ranks = np.arange(len(offsets) - 1) // ((len(offsets) - 1) // self.world_size)
+            turns.append(step * self.world_size + ranks)
+        turn, place = np.concatenate(turns), np.concatenate(places)
+        rows = Table.of_sizes(
+            batches.samples[np.concatenate(slots)],
+            np.concatenate(sizes),
+            self._kinds(batches)[turn // self.world_size],
+        )
+        return Hands(rows, turn, place, len(batches.samples) - int((place != REPEAT).sum()))
+
+    def samples_of(self, step: int) -> Ints:
+        """Those of all ranks, with the repeats."""
+        batch = self._batches(range(step, step + 1)).samples
+        return batch.take(self._arrange(batch)[0], mode="wrap")
+
+    def _batches(self, steps: range) -> Table:
+        return self.plan._table(self._positions(steps), self.epoch)
+
+    def _positions(self, steps: range) -> Ints:
+        return np.arange(self.start + steps.start, self.start + steps.stop, dtype=np.int64)
+
+    def _arrange(self, batch: Ints) -> tuple[Ints, Ints]:
+        return self._split._arrange(batch, self.world_size, *self._rule)
+
+    def _kinds(self, batches: Table) -> Any:
+        """A split with lengths says how its parts are costed; any other leaves it to the plan."""
+        if self._split._lengths is None:
+            return batches.kinds
+        return np.full_like(batches.kinds, PADDED if self._split._padded else PACKED)
+
+    def _parts(self, steps: range, rank: int) -> Iterator[Any]:
+        if self._split._lengths is None:
+            return self._runs(steps, rank)
+        batches = self._batches(steps)
+        ends = pairwise(batches.offsets.tolist())
+        return (self._chosen(batches.samples[start:stop], rank) for start, stop in ends)
+
+    def _runs(self, steps: range, rank: int) -> Iterator[Any]:
+        """A run follows from the batch's size, so no other rank's samples are computed."""
+
+        @functools.cache
+        def run(size: int) -> Ints:
+            edges = self._split._run(size, self.world_size, rank, *self._rule)
+            return np.arange(edges[0], edges[-1], dtype=np.int64) % size
+
+        @functools.cache
+        def cuts(size: int) -> list[slice]:
+            return [slice(*ends) for ends in pairwise(self._split._run(size, 1, 0, "spread", 1))]
+
+        parts = iter(self.plan._table(self._positions(steps), self.epoch, run))
+        if not self._split._nests:
+            return parts
+        return ([part[cut] for cut in cuts(len(part))] for part in parts)
+
+    def _chosen(self, batch: Ints, rank: int) -> Any:
+        places, offsets = self._arrange(batch)
+        each = (len(offsets) - 1) // self.world_size
+        ends = pairwise(offsets[rank * each : (rank + 1) * each + 1].tolist())
+        rows = [batch.take(places[start:stop], mode="wrap").tolist() for start, stop in ends]
+        return rows if self._split._nests else rows[0]
