@@ -119,6 +119,7 @@ def test_the_laws_of_a_step(step):
 def test_plain_runs():
     assert Split().share([7, 8, 9, 2**62, 5], 3) == [[7, 8], [9, 2**62], [5]]
     assert Split(micro_batches=2).share(range(7), 2) == [[[0, 1], [2, 3]], [[4, 5], [6]]]
+    assert Split().share(range(6, 0, -2), 2) == [[6, 4], [2]]
     assert Split(micro_batches=1).share([4, 6], 3) == [[[4]], [[6]], [[4]]]
     assert Split()._run(2**62, 2**40, 2**40 - 1, "spread", 1) == (2**62 - 2**22, 2**62)
 

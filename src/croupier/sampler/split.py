@@ -94,6 +94,8 @@ class Split:
         Samples are repeated only if there are too few to leave no list empty. For lengths that are
         known only at run time, use `Split(lengths).share(range(len(lengths)), world_size)`.
         """
+        if isinstance(samples, range) and samples == range(samples.stop):
+            samples = np.arange(samples.stop)  # NumPy would read it item by item
         batch = arrays.counts("samples", samples).astype(np.int64)
         world_size = checks.count("world_size", world_size, least=1)
         if not len(batch):
