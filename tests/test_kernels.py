@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from croupier import _kernels
+from croupier._kernels import _tokens
 
 keys = st.integers(0, 2**64 - 1)
 turns = st.integers(0, 600) | st.integers(0, 2**63 - 1)
@@ -40,7 +41,9 @@ def rows_of(values, offsets):
 
 
 def plain(result):
-    return [each.tolist() for each in result] if isinstance(result, tuple) else result.tolist()
+    if isinstance(result, tuple):
+        return list(map(plain, result))
+    return result.tolist() if isinstance(result, np.ndarray) else result
 
 
 def exactly(count, values):
@@ -563,11 +566,102 @@ def test_cut_evenly(args):
     assert max(itertools.starmap(cost, itertools.pairwise(offsets))) == best(0, parts)
 
 
+# Tokens
+
+
+@valid("ascends", _tokens.ascends)
+def nearly_sorted(draw):
+    values = sorted(draw(up_to(40, st.integers(0, 50))))
+    if values and draw(st.booleans()):
+        values[draw(st.integers(0, len(values) - 1))] -= 2
+    return ints(values), draw(st.integers(45, 60))
+
+
+@nearly_sorted
+def test_ascends(args):
+    chain = [0, *args[0].tolist(), args[1]]
+    assert _tokens.ascends(*args) == (chain == sorted(chain))
+
+
+@valid("follow", _tokens.follow)
+def pointed(draw):
+    pointers, first = draw(up_to(9, st.integers(0, 2**59), least=1)), draw(st.integers(0, 2**40))
+    rows = sorted(draw(up_to(9, st.integers(0, len(pointers) - 1), least=1)))
+    return first + ints(rows), ints(pointers) << draw(st.integers(0, 3)), draw(st.integers(0, 3))
+
+
+@pointed
+def test_follow(args):
+    rows, pointers, shift = args
+    wholes, rests = np.divmod(pointers[rows - rows[0]], 2**shift)
+    assert plain(_tokens.follow(*args)) == (None if rests.any() else wholes.tolist())
+
+
+@valid("cut_runs", _tokens.cut_runs)
+def documents(draw):
+    sizes = draw(st.permutations([draw(st.integers(1, 6)), *draw(up_to(15, st.integers(0, 6)))]))
+    start, first, window = (
+        draw(st.integers(0, 2**61)),
+        draw(st.integers(0, 99)),
+        draw(st.integers(1, 6)),
+    )
+    lead, token = draw(st.integers(0, window - 1)), start + draw(st.integers(0, sum(sizes) - 1))
+    offsets = start + offsets_of(map(range, sizes))
+    return draw(keys), offsets, first, lead, window, token, draw(st.integers(1, 40))
+
+
+@documents
+def test_cut_runs(args):
+    key, offsets, first, lead, window, token, wanted = plain(args)
+    spans, stream = dict(enumerate(itertools.pairwise(offsets), first)), []
+    for run, members in itertools.groupby(spans, lambda document: (document + lead) // window):
+        deck = list(members)
+        for i in range(len(deck)):
+            other = i + (hash64(hash64(key, run), i) * (len(deck) - i) >> 64)
+            deck[i], deck[other] = deck[other], deck[i]
+        stream += [(document, place) for document in deck for place in range(*spans[document])]
+    expected = []
+    for document, own in itertools.groupby(stream[token - offsets[0] :][:wanted], lambda t: t[0]):
+        places = [place for _, place in own]
+        expected.append((document, places[0] - spans[document][0], len(places), places[0]))
+    assert _tokens.cut_runs(*args) == expected
+
+
+def pieces_of(draw):
+    rows = draw(up_to(6, st.tuples(st.integers(1, 3), st.integers(5, 9)), least=1))
+    return [(0, 0, size, place) for size, place in rows]
+
+
+@valid("count_up", _tokens.count_up)
+def counted(draw):
+    pieces = pieces_of(draw)
+    return pieces, sum(size for _, _, size, _ in pieces)
+
+
+@counted
+def test_count_up(args):
+    assert plain(_tokens.count_up(*args)) == flat(range(size) for _, _, size, _ in args[0])
+
+
+@valid("stretches", _tokens.stretches)
+def stored(draw):
+    return pieces_of(draw), *(draw(st.integers(*ends)) for ends in [(0, 5), (1, 4), (0, 9)])
+
+
+@stored
+def test_stretches(args):
+    pieces, start, width, origin = args
+    tokens = flat(range(place, place + size) for _, _, size, place in pieces)
+    runs = [list(run) for _, run in itertools.groupby(enumerate(tokens), lambda t: t[1] - t[0])]
+    expected = [(len(run) * width, origin + (run[0][1] - start) * width) for run in runs]
+    assert _tokens.stretches(*args) == expected
+
+
 # Refusals
 
 
 def test_every_kernel_is_tried():
-    assert {name.split(".")[0] for name in VALID} == set(_kernels.__all__)
+    assert {name.split(".")[0] for name in VALID} >= set(_kernels.__all__)
 
 
 REFUSED = [
@@ -659,7 +753,8 @@ def test_a_damaged_argument_is_refused_or_gives_one_result(name, data):
     """A stray read shows here as a result that varies; `make sanitize` makes it fatal."""
     kernel, strategy = VALID[name]
     args = list(data.draw(strategy))
-    place = data.draw(st.sampled_from([i for i, each in enumerate(args) if each is not None]))
+    places = [place for place, each in enumerate(args) if isinstance(each, int | np.ndarray)]
+    place = data.draw(st.sampled_from(places))
     args[place] = damaged(data.draw, args[place])
     before, results = repr(args), []
     for _ in range(2):
