@@ -38,8 +38,8 @@ def write(prefix, times):
     return str(prefix)
 
 
-def megatrons(prefix):
-    """At its fastest: no attention mask, and the same position ids for every sequence."""
+def megatrons(prefix, restart=False):
+    """At its fastest: with no attention mask, and by default the same position ids each time."""
     with tempfile.TemporaryDirectory() as cache:
         config = GPTDatasetConfig(
             random_seed=0,
@@ -48,7 +48,7 @@ def megatrons(prefix):
             split="1,0,0",
             path_to_cache=cache,
             tokenizer=SimpleNamespace(vocab_size=50_257, eod=50_256, unique_identifiers={}),
-            reset_position_ids=False,
+            reset_position_ids=restart,
             reset_attention_mask=False,
             eod_mask_loss=False,
             create_attention_mask=False,
@@ -80,21 +80,23 @@ def starting_rows(prefix, larger):
 
 
 def reading_rows(prefix):
-    data, peer = tokens.Sequences(tokens.read(prefix), LENGTH, overlap=1), megatrons(prefix)
+    data = tokens.Sequences(tokens.read(prefix), LENGTH, overlap=1)
+    peer, restarting = megatrons(prefix), megatrons(prefix, restart=True)
     indices = data.parts[0].shuffle().take(range(READS)).tolist()
     stored = np.asarray(np.memmap(f"{prefix}.bin", np.uint16, "r"))
     works = [
         lambda: drain(data[index] for index in indices),
         lambda: drain(peer[index] for index in range(READS)),  # it shuffles them itself
+        lambda: drain(restarting[index] for index in range(READS)),
         lambda: drain(stored[at * LENGTH :][: LENGTH + 1].astype(np.int64) for at in indices),
     ]
     for work in works:
         work()  # fills the page cache
-    ours, theirs, copy = seconds(*works)
+    ours, theirs, with_positions, copy = seconds(*works, rounds=9)
     work = "`data[index]`, 4,096 tokens at shuffled indices"
     yield Row(f"{work}: speed ÷ Megatron's `__getitem__`", theirs / ours, "≥", 2)
+    yield Row(f"{work}: the same, where its position ids restart too", with_positions / ours)
     yield Row(f"{work}: time ÷ one plain copy of as many to `int64`", ours / copy)
-    yield Row(f"{work}: time", ours / READS * 1e6, unit=" µs")
 
 
 def rows():

@@ -97,10 +97,13 @@ def test_a_pickle_opens_a_copy_of_its_files_from_any_folder(write, name, monkeyp
     assert documents_of(pickle.loads(saved)) == wanted
 
 
-def test_a_read_that_comes_in_parts_is_put_together(monkeypatch):
-    corpus, pread = tokens.read(files.megatron("a", DOCUMENTS)), _files._pread
-    monkeypatch.setattr(_files, "_pread", lambda file, size, at: pread(file, min(size, 999), at))
-    assert tokens_of(corpus) == flat(DOCUMENTS).tolist()
+@pytest.mark.skipif(sys.platform == "win32", reason="cannot open a folder")
+def test_a_failure_of_the_storage_names_the_file():
+    corpus, folder = tokens.read(files.npy("a", DOCUMENTS)), os.open(".", os.O_RDONLY)
+    os.dup2(folder, corpus._shelf._shard(0)._file._handle.descriptor)
+    os.close(folder)
+    with pytest.raises(OSError, match=r"a\.npy"):
+        tokens_of(corpus)
 
 
 def test_neighbouring_documents_take_one_read(monkeypatch):
@@ -108,7 +111,7 @@ def test_neighbouring_documents_take_one_read(monkeypatch):
     reads, read = [], _files.File.read
     monkeypatch.setattr(_files.File, "read", lambda *args: reads.append(args) or read(*args))
     data[7]
-    assert [where for file, *where in reads if file.path.endswith(".bin")] == [[200, 1400]]
+    assert [where for file, *where in reads if file.path.endswith(".bin")] == [[(200, 1400)]]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts the entries of /proc")

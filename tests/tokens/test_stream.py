@@ -120,7 +120,7 @@ def test_the_search_finds_any_token_in_few_reads(shape, window, tmp_path, monkey
     assert_as_modelled(corpus[4321:-777], documents[4321:-777], indices, 40, window=window)
 
     data, reads, read = tokens.Sequences(corpus, 1, window=window), [], File.read
-    monkeypatch.setattr(File, "read", lambda *args: reads.append(args[1]) or read(*args))
+    monkeypatch.setattr(File, "read", lambda *args: reads.append(args[1][0]) or read(*args))
     for index in range(0, len(data), len(data) // 50):
         reads.clear()
         data.spans(index)
@@ -260,6 +260,9 @@ def test_a_subclass_survives_its_pickle():
 @pytest.mark.parametrize(
     "call",
     [
+        lambda: _tokens.read_at(-1, ((-1, 0),)),
+        lambda: _tokens.read_at(-1, ((1, -1),)),
+        lambda: _tokens.read_at(-1, ((2**62, 0), (2**62, 0))),
         lambda: _tokens.follow(np.array([], np.int64), np.array([0]), 0),
         lambda: _tokens.follow(np.array([1, 0, 1]), np.array([0]), 0),
         lambda: _tokens.follow(np.array([0, 1]), np.array([0]), 0),

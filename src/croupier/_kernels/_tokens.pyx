@@ -1,9 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """Binds the kernels of tokens.h. _tokens.pyi says what each function does.
 
-A call takes about a microsecond, which is less than giving up the GIL would cost among threads.
+Only reading gives up the GIL. The rest take microseconds, less than getting it back would.
 """
 
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_SetFromErrno
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 include "guards.pxi"
@@ -11,6 +13,7 @@ include "guards.pxi"
 cdef extern from "tokens.h" nogil:
     ctypedef struct cr_piece:
         int64_t document, start, size, place
+    int64_t cr_read_at(int, char*, int64_t, int64_t)
     bint cr_ascends(const int64_t*, int64_t, int64_t)
     bint cr_follow(const int64_t*, int64_t, const int64_t*, int, int64_t*)
     int64_t cr_cut_runs(
@@ -19,6 +22,25 @@ cdef extern from "tokens.h" nogil:
 
 cdef int64_t MAX_SIZE = 2**62
 cdef object empty = np.empty, int64 = np.dtype(np.int64)
+
+
+def read_at(int descriptor, tuple reads not None):
+    cdef int64_t size, place, done, total = 0
+    for size, place in reads:
+        require(0 <= size <= MAX_SIZE - total and 0 <= place <= INT64_MAX - size, "sound reads")
+        total += size
+    result = PyBytes_FromStringAndSize(NULL, total)
+    cdef char* out = PyBytes_AsString(result)
+    for size, place in reads:
+        require(0 <= size <= total, "reads that stay as they are")
+        with nogil:
+            done = cr_read_at(descriptor, out, size, place)
+        if done < 0:
+            PyErr_SetFromErrno(OSError)
+        if done < size:
+            return None
+        out, total = out + size, total - size
+    return result
 
 
 def ascends(Ints values not None, int64_t most):
@@ -75,9 +97,10 @@ def count_up(list pieces not None, Py_ssize_t total):
 
 def stretches(list pieces not None, int64_t start, uint64_t width, uint64_t origin):
     cdef list found = []
-    cdef uint64_t size, place, first = 0, stop = 0
-    for _, _, size, place in pieces:
-        place = origin + (place - start) * width
+    cdef int64_t size, token
+    cdef uint64_t place, first = 0, stop = 0
+    for _, _, size, token in pieces:
+        place = origin + (<uint64_t>token - start) * width
         if place != stop:
             if stop != first:
                 found.append((stop - first, first))

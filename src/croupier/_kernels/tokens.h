@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+/* Reads at a place, whatever the file's position is. Returns the bytes read, which are too few only
+ * at the file's end, or -1 and sets errno. */
+int64_t cr_read_at(int descriptor, char *out, int64_t size, int64_t place);
+
 /* Whether the values lie from 0 to `most`, and none is below the one before it. */
 int cr_ascends(const int64_t *values, int64_t count, int64_t most);
 

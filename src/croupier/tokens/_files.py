@@ -7,23 +7,13 @@ It is not mapped: a map of a file that is cut short kills the process with SIGBU
 import collections
 import os
 import stat
-import sys
-import threading
 import weakref
 import zlib
 
+from croupier._kernels._tokens import read_at
+
 MOST_OPEN = 64
 _SAMPLE = 4096  # bytes at each end that stand for the contents
-
-if sys.platform == "win32":  # which has no pread, but no fork to share a position either
-    _seeking = threading.Lock()
-
-    def _pread(descriptor: int, size: int, place: int, /) -> bytes:
-        with _seeking:
-            os.lseek(descriptor, place, os.SEEK_SET)
-            return os.read(descriptor, size)
-else:
-    _pread = os.pread
 
 
 class _Handle:
@@ -54,19 +44,17 @@ class File:
         self._handle: _Handle | None = None
         self.checksum = self._sample(self._open())
 
-    def read(self, size: int, place: int, handle: _Handle | None = None) -> bytes:
-        """Exactly these bytes. They can be trusted once `check` has passed after them."""
+    def read(self, *reads: tuple[int, int], handle: _Handle | None = None) -> bytes:
+        """The bytes of each size and place. They can be trusted once `check` has passed."""
         handle = handle or self._handle or self._open()
         try:
-            data = _pread(handle.descriptor, size, place)
+            data = read_at(handle.descriptor, reads)
         except OSError as error:
             error.filename = self.path
             raise
-        if len(data) == size:
-            return data
-        if not data:
+        if data is None:
             raise changed(self.path)
-        return data + self.read(size - len(data), place + len(data), handle)
+        return data
 
     def check(self) -> None:
         self._compare(os.stat(self.path))
@@ -85,7 +73,7 @@ class File:
 
     def _sample(self, handle: _Handle) -> int:
         size = min(self.size, _SAMPLE)
-        return zlib.crc32(self.read(size, 0, handle) + self.read(size, self.size - size, handle))
+        return zlib.crc32(self.read((size, 0), (size, self.size - size), handle=handle))
 
     def _compare(self, status: os.stat_result) -> None:
         if status.st_size != self.size or status.st_mtime_ns != self._modified:

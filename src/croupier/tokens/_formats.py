@@ -47,8 +47,7 @@ class Stored(Shard):
         return np.array([0, self.tokens][first : last + 1], np.int64)
 
     def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]:
-        read, reads = self._file.read, stretches(pieces, start, self.dtype.itemsize, self._origin)
-        data = b"".join([read(size, place) for size, place in reads])
+        data = self._file.read(*stretches(pieces, start, self.dtype.itemsize, self._origin))
         self._file.check()
         return np.frombuffer(data, self.dtype)
 
@@ -87,9 +86,9 @@ class Datatrove(Stored):
 
     def _offsets(self, first: int, last: int) -> Ints:
         if first:
-            data = self._index.read(8 * (last - first + 1), 8 * first - 8)
+            data = self._index.read((8 * (last - first + 1), 8 * first - 8))
         else:
-            data = bytes(8) + self._index.read(8 * last, 0)
+            data = bytes(8) + self._index.read((8 * last, 0))
         self._index.check()
         return np.frombuffer(data, _INT64)
 
@@ -136,11 +135,11 @@ class Megatron(Stored):
 
     def _offsets(self, first: int, last: int) -> Ints:
         index = self._index
-        rows = np.frombuffer(index.read(8 * (last - first + 1), self._firsts + 8 * first), _INT64)
+        rows = np.frombuffer(index.read((8 * (last - first + 1), self._firsts + 8 * first)), _INT64)
         found = None
         if ascends(rows, self._rows):
             low, high = rows.item(0), rows.item(-1)
-            data = index.read(8 * (high - low + 1), self._pointers + 8 * low)
+            data = index.read((8 * (high - low + 1), self._pointers + 8 * low))
             if high == self._rows:  # the end has no pointer
                 data = data[:-8] + self._file.size.to_bytes(8, "little")
             found = follow(rows, np.frombuffer(data, _INT64), self._shift)
@@ -211,9 +210,9 @@ def _pair(tokens: str, index: str) -> tuple[File, File]:
 
 
 def _head(file: File) -> bytes:
-    return file.read(min(file.size, 4096), 0)
+    return file.read((min(file.size, 4096), 0))
 
 
 def _number(file: File, place: int, size: int = 8) -> int:
     """Unsigned, so that a negative one is out of every range."""
-    return int.from_bytes(file.read(size, place), "little")
+    return int.from_bytes(file.read((size, place)), "little")

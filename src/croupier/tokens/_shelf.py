@@ -32,15 +32,16 @@ class Shelf:
         """Those of the documents from `first` to `last`, which may be the one after the end."""
         if self._known is not None:
             return self._known[first : last + 1]
-        firsts, found = self._firsts, []
+        found = []
         while first <= last:
-            at = bisect_right(firsts, first) - 1
-            if first == last == firsts[at]:
-                found.append(np.array([self._starts[at]], np.int64))
+            at = bisect_right(self._firsts, first) - 1
+            base, start = self._firsts[at], self._starts[at]
+            if first == last == base:  # which opens no file, and may be the end of all
+                found.append(np.array([start], np.int64))
                 break
-            stop = min(last, firsts[at + 1] - 1)
-            own = self._shard(at).offsets(first - firsts[at], stop - firsts[at])
-            found.append(own + self._starts[at] if at else own)
+            stop = min(last, self._firsts[at + 1] - 1)
+            own = self._shard(at).offsets(first - base, stop - base)
+            found.append(own + start if start else own)
             first = stop + 1
         return found[0] if len(found) == 1 else np.concatenate(found)
 
