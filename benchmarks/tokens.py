@@ -17,7 +17,8 @@ with warnings.catch_warnings(action="ignore"):  # of the GPU libraries that it l
     from megatron.core.datasets.indexed_dataset import IndexedDataset
     from megatron.core.datasets.utils import Split
 
-DOCUMENTS, LENGTH, READS = 10**7, 4096, 2000
+DOCUMENTS, LENGTH = 10**7, 4096
+READS = 10**4  # more than the processor's cache holds, since training never reads a sequence again
 
 
 def write(prefix, times):
@@ -91,7 +92,7 @@ def reading_rows(prefix):
         lambda: drain(stored[at * LENGTH :][: LENGTH + 1].astype(np.int64) for at in indices),
     ]
     for work in works:
-        work()  # fills the page cache
+        work()  # fills the page cache, with up to 8 GB
     ours, theirs, with_positions, copy = seconds(*works, rounds=9)
     work = "`data[index]`, 4,096 tokens at shuffled indices"
     yield Row(f"{work}: speed ÷ Megatron's `__getitem__`", theirs / ours, "≥", 2)

@@ -79,6 +79,7 @@ def test_a_file_that_changes_is_named(write, name, change, when):
 def test_a_replacement_with_the_same_size_and_time_gives_no_wrong_token(write, name):
     corpus = tokens.read(written_long_ago(write))
     os.utime(f"new/{name}", (10**9, 10**9))
+    Path(name).rename("old")
     Path("new", name).replace(name)
     assert tokens_of(corpus) == flat(DOCUMENTS).tolist()  # the old file is still open
     close_all_files()

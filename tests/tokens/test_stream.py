@@ -260,9 +260,9 @@ def test_a_subclass_survives_its_pickle():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: _tokens.read_at(-1, ((-1, 0),)),
-        lambda: _tokens.read_at(-1, ((1, -1),)),
-        lambda: _tokens.read_at(-1, ((2**62, 0), (2**62, 0))),
+        lambda: _tokens.read_at(-1, ((-1, 0),), 0),
+        lambda: _tokens.read_at(-1, ((1, -1),), 0),
+        lambda: _tokens.read_at(-1, ((2**62, 0), (2**62, 0)), 0),
         lambda: _tokens.follow(np.array([], np.int64), np.array([0]), 0),
         lambda: _tokens.follow(np.array([1, 0, 1]), np.array([0]), 0),
         lambda: _tokens.follow(np.array([0, 1]), np.array([0]), 0),

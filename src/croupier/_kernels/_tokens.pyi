@@ -6,8 +6,11 @@ from numpy.typing import NDArray
 _Ints: TypeAlias = NDArray[np.int64]
 _Piece: TypeAlias = tuple[int, int, int, int]
 
-def read_at(descriptor: int, reads: tuple[tuple[int, int], ...]) -> bytes | None:
-    """The bytes of each size and place, joined, or None if the file ends before them."""
+def stamp_of(descriptor: int) -> int:
+    """A hash of the file's size, its time of change and whether it is deleted."""
+
+def read_at(descriptor: int, reads: tuple[tuple[int, int], ...], stamp: int) -> bytes | None:
+    """The bytes of each size and place, joined. None if the file lacks them, or then the stamp."""
 
 def ascends(values: _Ints, most: int) -> bool:
     """Whether the values lie from 0 to `most`, and none is below the one before it."""

@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """Binds the kernels of tokens.h. _tokens.pyi says what each function does.
 
-Only reading gives up the GIL. The rest take microseconds, less than getting it back would.
+Only reading gives up the GIL. The rest take mere microseconds.
 """
 
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
@@ -13,7 +13,11 @@ include "guards.pxi"
 cdef extern from "tokens.h" nogil:
     ctypedef struct cr_piece:
         int64_t document, start, size, place
-    int64_t cr_read_at(int, char*, int64_t, int64_t)
+    ctypedef struct cr_read:
+        int64_t size, place
+    int cr_read_at(int, const cr_read*, int64_t, uint64_t, char*)
+    int cr_stamp(int, uint64_t*)
+    void cr_count_up(int64_t*, int64_t)
     bint cr_ascends(const int64_t*, int64_t, int64_t)
     bint cr_follow(const int64_t*, int64_t, const int64_t*, int, int64_t*)
     int64_t cr_cut_runs(
@@ -24,23 +28,39 @@ cdef int64_t MAX_SIZE = 2**62
 cdef object empty = np.empty, int64 = np.dtype(np.int64)
 
 
-def read_at(int descriptor, tuple reads not None):
-    cdef int64_t size, place, done, total = 0
-    for size, place in reads:
-        require(0 <= size <= MAX_SIZE - total and 0 <= place <= INT64_MAX - size, "sound reads")
-        total += size
-    result = PyBytes_FromStringAndSize(NULL, total)
-    cdef char* out = PyBytes_AsString(result)
-    for size, place in reads:
-        require(0 <= size <= total, "reads that stay as they are")
+cdef void* allocate(size_t size) except NULL:
+    cdef void* memory = PyMem_Malloc(size)
+    if not memory:
+        raise MemoryError
+    return memory
+
+
+def stamp_of(int descriptor):
+    cdef uint64_t stamp
+    if cr_stamp(descriptor, &stamp):
+        PyErr_SetFromErrno(OSError)
+    return stamp
+
+
+def read_at(int descriptor, tuple reads not None, uint64_t stamp):
+    cdef int64_t size, place, i, total = 0, count = len(reads)
+    cdef int outcome
+    cdef char* out
+    cdef cr_read* listed = <cr_read*>allocate(count * sizeof(cr_read))
+    try:
+        for i in range(count):
+            size, place = reads[i]
+            require(0 <= size <= MAX_SIZE - total and 0 <= place <= INT64_MAX - size, "sound reads")
+            listed[i].size, listed[i].place, total = size, place, total + size
+        result = PyBytes_FromStringAndSize(NULL, total)
+        out = PyBytes_AsString(result)
         with nogil:
-            done = cr_read_at(descriptor, out, size, place)
-        if done < 0:
+            outcome = cr_read_at(descriptor, listed, count, stamp, out)
+        if outcome < 0:
             PyErr_SetFromErrno(OSError)
-        if done < size:
-            return None
-        out, total = out + size, total - size
-    return result
+        return result if outcome else None
+    finally:
+        PyMem_Free(listed)
 
 
 def ascends(Ints values not None, int64_t most):
@@ -66,11 +86,9 @@ def cut_runs(
     require(0 <= first < MAX_SIZE and 0 <= lead < window <= MAX_SIZE, "a place in a run")
     require(offsets[0] <= token < offsets[documents] and wanted > 0, "tokens to cut")
     cdef int64_t most = min(documents, wanted)
-    cdef cr_piece* pieces = <cr_piece*>PyMem_Malloc(
+    cdef cr_piece* pieces = <cr_piece*>allocate(
         most * sizeof(cr_piece) + min(documents, window) * sizeof(int64_t)
     )
-    if not pieces:
-        raise MemoryError
     try:
         count = cr_cut_runs(
             key, &offsets[0], documents, first + lead, window, token, wanted,
@@ -85,11 +103,10 @@ def count_up(list pieces not None, Py_ssize_t total):
     result = empty(total, int64)
     cdef int64_t[::1] out = result
     cdef int64_t* at = &out[0]
-    cdef Py_ssize_t i, size
+    cdef Py_ssize_t size
     for _, _, size, _ in pieces:
         require(0 <= size <= total, "pieces that sum to the total")
-        for i in range(size):
-            at[i] = i
+        cr_count_up(at, size)
         at, total = at + size, total - size
     require(total == 0, "pieces that sum to the total")
     return result

@@ -10,21 +10,23 @@ VECTORISED int cr_ascends(const int64_t *values, int64_t count, int64_t most) {
     return !count || (!falls && values[0] >= 0 && values[count - 1] <= most);
 }
 
-int cr_follow(const int64_t *rows, int64_t count, const int64_t *pointers, int shift,
-              int64_t *out) {
+VECTORISED int cr_follow(const int64_t *rows, int64_t count, const int64_t *pointers, int shift,
+                         int64_t *out) {
     const int64_t first = rows[0];
     uint64_t bits = 0;
+    int64_t strays = 0; /* nearly always none, which spares a look-up for each */
+    for (int64_t i = 0; i < count; i++) strays |= (rows[i] - first) ^ i;
     for (int64_t i = 0; i < count; i++) {
-        const uint64_t pointer = (uint64_t)pointers[rows[i] - first];
+        const uint64_t pointer = (uint64_t)pointers[strays ? rows[i] - first : i];
         bits |= pointer;
         out[i] = (int64_t)(pointer >> shift);
     }
     return bits >> shift << shift == bits;
 }
 
-int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t documents, int64_t slot,
-                    int64_t window, int64_t token, int64_t wanted, int64_t *deck,
-                    cr_piece *pieces) {
+VECTORISED int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t documents,
+                               int64_t slot, int64_t window, int64_t token, int64_t wanted,
+                               int64_t *deck, cr_piece *pieces) {
     int64_t count = 0, run = slot / window, size = window - slot % window;
     for (int64_t first = 0; first < documents && wanted; first += size, size = window, run++) {
         size = MIN(size, documents - first);
@@ -48,4 +50,8 @@ int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t documents, int
         }
     }
     return count;
+}
+
+VECTORISED void cr_count_up(int64_t *out, int64_t count) {
+    for (int64_t i = 0; i < count; i++) out[i] = i;
 }

@@ -4,9 +4,15 @@
 
 #include <stdint.h>
 
-/* Reads at a place, whatever the file's position is. Returns the bytes read, which are too few only
- * at the file's end, or -1 and sets errno. */
-int64_t cr_read_at(int descriptor, char *out, int64_t size, int64_t place);
+/* Hashes a file's size, its time of change and whether it is deleted. Returns 0, or -1 and errno. */
+int cr_stamp(int descriptor, uint64_t *stamp);
+
+typedef struct {
+    int64_t size, place;
+} cr_read;
+
+/* Returns 1 if the file has all these bytes and, after them, this stamp; else 0, or -1 and errno. */
+int cr_read_at(int descriptor, const cr_read *reads, int64_t count, uint64_t stamp, char *out);
 
 /* Whether the values lie from 0 to `most`, and none is below the one before it. */
 int cr_ascends(const int64_t *values, int64_t count, int64_t most);
@@ -24,5 +30,7 @@ typedef struct {
  * it. `deck` has room for a run. Returns the number of pieces. */
 int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t documents, int64_t slot,
                     int64_t window, int64_t token, int64_t wanted, int64_t *deck, cr_piece *pieces);
+
+void cr_count_up(int64_t *out, int64_t count);
 
 #endif

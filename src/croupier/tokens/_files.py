@@ -3,14 +3,14 @@
 It is not mapped: a map of a file that is cut short kills the process with SIGBUS.
 """
 
-# ruff: noqa: PTH116 (a Path is slower, and each sequence checks its files)
 import collections
 import os
 import stat
 import weakref
 import zlib
+from pathlib import Path
 
-from croupier._kernels._tokens import read_at
+from croupier._kernels._tokens import read_at, stamp_of
 
 MOST_OPEN = 64
 _SAMPLE = 4096  # bytes at each end that stand for the contents
@@ -23,7 +23,7 @@ class _Handle:
     _close = staticmethod(os.close)  # the module may be gone when the interpreter exits
 
     def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        self.descriptor = os.open(path, os.O_RDONLY)
 
     def __del__(self) -> None:
         if self.descriptor >= 0:
@@ -33,22 +33,20 @@ class _Handle:
 class File:
     """Only the last few to be opened stay open, in the whole process."""
 
-    checksum = -1  # of its two ends; saved corpora hold it
-
     def __init__(self, path: str) -> None:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG(Path(path).stat().st_mode):
             raise ValueError(f"{path} is not a file; for a folder, give a pattern like '*.idx'")
-        self.path, self.size = path, status.st_size
-        self._modified, self._inode = status.st_mtime_ns, status.st_ino
-        self._handle: _Handle | None = None
-        self.checksum = self._sample(self._open())
+        handle = _Handle(path)
+        self._stamp, status = stamp_of(handle.descriptor), os.fstat(handle.descriptor)
+        self.path, self.size, self._inode = path, status.st_size, status.st_ino
+        self.checksum = self._sample(handle)  # saved corpora hold it
+        self._keep(handle)
 
     def read(self, *reads: tuple[int, int], handle: _Handle | None = None) -> bytes:
-        """The bytes of each size and place. They can be trusted once `check` has passed."""
-        handle = handle or self._handle or self._open()
+        """The bytes of each size and place, as they were when the file was first opened."""
+        handle = handle or self._handle or self._reopen()
         try:
-            data = read_at(handle.descriptor, reads)
+            data = read_at(handle.descriptor, reads, self._stamp)
         except OSError as error:
             error.filename = self.path
             raise
@@ -56,28 +54,24 @@ class File:
             raise changed(self.path)
         return data
 
-    def check(self) -> None:
-        self._compare(os.stat(self.path))
-
-    def _open(self) -> _Handle:
+    def _reopen(self) -> _Handle:
         handle = _Handle(self.path)
-        self._compare(status := os.fstat(handle.descriptor))
         # Some file systems renumber their files, so another number alone proves nothing.
-        if status.st_ino != self._inode and self._sample(handle) != self.checksum:
+        is_other = os.fstat(handle.descriptor).st_ino != self._inode
+        if is_other and self._sample(handle) != self.checksum:
             raise changed(self.path)
-        self._handle = handle
+        self._keep(handle)
+        return handle
+
+    def _keep(self, handle: _Handle) -> None:
+        self._handle: _Handle | None = handle
         _opened.append(weakref.ref(self))
         if len(_opened) > MOST_OPEN and (oldest := _opened.popleft()()):
             oldest._handle = None
-        return handle
 
     def _sample(self, handle: _Handle) -> int:
         size = min(self.size, _SAMPLE)
         return zlib.crc32(self.read((size, 0), (size, self.size - size), handle=handle))
-
-    def _compare(self, status: os.stat_result) -> None:
-        if status.st_size != self.size or status.st_mtime_ns != self._modified:
-            raise changed(self.path)
 
 
 _opened = collections.deque[weakref.ref[File]]()

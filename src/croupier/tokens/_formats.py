@@ -48,7 +48,6 @@ class Stored(Shard):
 
     def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]:
         data = self._file.read(*stretches(pieces, start, self.dtype.itemsize, self._origin))
-        self._file.check()
         return np.frombuffer(data, self.dtype)
 
 
@@ -89,7 +88,6 @@ class Datatrove(Stored):
             data = self._index.read((8 * (last - first + 1), 8 * first - 8))
         else:
             data = bytes(8) + self._index.read((8 * last, 0))
-        self._index.check()
         return np.frombuffer(data, _INT64)
 
 
@@ -136,14 +134,13 @@ class Megatron(Stored):
     def _offsets(self, first: int, last: int) -> Ints:
         index = self._index
         rows = np.frombuffer(index.read((8 * (last - first + 1), self._firsts + 8 * first)), _INT64)
-        found = None
-        if ascends(rows, self._rows):
-            low, high = rows.item(0), rows.item(-1)
-            data = index.read((8 * (high - low + 1), self._pointers + 8 * low))
-            if high == self._rows:  # the end has no pointer
-                data = data[:-8] + self._file.size.to_bytes(8, "little")
-            found = follow(rows, np.frombuffer(data, _INT64), self._shift)
-        index.check()
+        if not ascends(rows, self._rows):
+            raise self.disorder(first, last)
+        low, high = rows.item(0), rows.item(-1)
+        data = index.read((8 * (high - low + 1), self._pointers + 8 * low))
+        if high == self._rows:  # the end has no pointer
+            data = data[:-8] + self._file.size.to_bytes(8, "little")
+        found = follow(rows, np.frombuffer(data, _INT64), self._shift)
         if found is None:
             raise self.disorder(first, last)
         return found
