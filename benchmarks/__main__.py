@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-PARTS = ["shuffling", "batching", "mixing", "compat", "cli"]
+PARTS = ["shuffling", "batching", "mixing", "sharing", "changing", "tokens", "compat", "cli"]
 
 print("| Work | Measured | Target | |\n|---|--:|--:|---|")
 for part in sys.argv[1:] or PARTS:

@@ -31,7 +31,6 @@ def launch(ranks, script, *args, env=None, cwd=None, timeout=240):
         "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],
         "CUDA_VISIBLE_DEVICES": "",
         "PYTHONPATH": str(ROOT),
-        "PYTHONWARNINGS": "error::croupier._base.errors.CroupierWarning",
         **(env or {}),
     }
     with tempfile.TemporaryFile("a+") as output:
@@ -58,9 +57,10 @@ def launch(ranks, script, *args, env=None, cwd=None, timeout=240):
 
 
 def run(ranks, script, *args, **options):
-    """`launch`, for a job that must succeed. Returns its output."""
+    """`launch`, for a job that must succeed without a warning of ours. Returns its output."""
     status, output = launch(ranks, script, *args, **options)
     assert status == 0, output
+    assert "CroupierWarning" not in output, output
     return output
 
 

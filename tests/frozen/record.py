@@ -58,7 +58,7 @@ def items(plan, epoch):
     """The whole epoch, or items from all over a long one."""
     length = len(plan) if isinstance(plan, cr.Order) else plan.length(epoch)
     found = plan.take(range(0, length, length // MOST_ITEMS + 1), epoch=epoch)
-    return found.tolist() if isinstance(plan, cr.Order) else found
+    return found.tolist() if isinstance(found, np.ndarray) else found
 
 
 def last_steps(plan):

@@ -33,7 +33,7 @@ def plan_makers():
     for owner in (cr, cr.Order, cr.Batches):
         for name, function in inspect.getmembers(owner, inspect.isfunction):
             result = str(function.__annotations__.get("return"))
-            if not name.startswith("_") and re.search("Order|Batches", result):
+            if not name.startswith("_") and re.search("Order|Batches|Changed", result):
                 yield function
 
 

@@ -2,14 +2,13 @@
 
 import json
 import warnings
-from collections import deque
-from itertools import islice
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from tests.plans import flat, items_of, job, plans
+from tests.sampler.loaders import Prefetching
 
 geometries = st.tuples(
     st.integers(1, 5),
@@ -17,21 +16,6 @@ geometries = st.tuples(
     st.sampled_from(["spread", "spread", "pad", "drop", "uneven"]),
     st.none() | st.integers(0, 4),
 )
-
-
-class Prefetching:
-    """Keeps some steps ahead of its consumer, as a loader with workers does."""
-
-    def __init__(self, sampler, ahead):
-        self.sampler, self.ahead = sampler, ahead
-
-    def __iter__(self):
-        steps = iter(self.sampler)
-        waiting = deque(islice(steps, self.ahead))
-        for step in steps:
-            waiting.append(step)
-            yield waiting.popleft()
-        yield from waiting
 
 
 class Job(RuleBasedStateMachine):

@@ -13,11 +13,18 @@ T = TypeVar("T")
 
 MAX_SIZE = 2**62
 MAX_HELD = 2**31 - 1  # the most samples of an epoch that is kept in memory
+CHANGE_LAST = "it is no input to other plans, so shuffle, mix, batch and cycle before then or skip"
 
 
 def show(value: object) -> str:
     """A value, short enough for a message."""
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def brief(plan: object, most: int = 300) -> str:
+    """A plan, short enough for a message."""
+    text = repr(plan)
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
 
 
 def is_many(value: object) -> TypeGuard[Any]:
@@ -84,6 +91,7 @@ def choice(name: str, value: T, allowed: Sequence[str]) -> T:
 
 def instance(name: str, value: Any, kind: type, remedy: str) -> None:
     if not isinstance(value, kind):
+        remedy = CHANGE_LAST if type(value).__name__ == "Changed" else remedy
         raise TypeError(
             f"{name} must be a croupier {kind.__name__}, got {type(value).__name__}; {remedy}"
         )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,11 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call, rebuild
 from croupier._base.table import Part, Table
 
+if TYPE_CHECKING:
+    from croupier.changes.changed import Changed
+
 T = TypeVar("T")
+At: TypeAlias = int | tuple[int, int] | Mapping[str, Any]
 Samples: TypeAlias = Iterator["range | Ints"]  # a set of indices, in pieces that may overlap
 
 
@@ -72,7 +76,54 @@ class Plan(ABC):
         draws: Numbers = before * float(self._length(epoch)) + (after - before) * float(len(dealt))
         return draws / (whole or 1)
 
-    # What follows from it.
+    # Only a changed plan has other answers to these three.
+
+    def _as_of(self, epoch: int, position: int) -> Plan:
+        """The plan without the changes that lie at or after this place."""
+        return self
+
+    def _changes(self) -> Iterator[tuple[str, Plan]]:
+        """Each change's name and the plan before it, from the last."""
+        return iter(())
+
+    def _repeats_from(self, epoch: int) -> int:
+        """The first position that may be repeated to fill the epoch's last step."""
+        return 0
+
+    # What follows from the contract.
+
+    def then(self, new: Plan, *, at: At) -> Changed:
+        """This plan up to `at`, and `new` from there on, carrying on where the data stood.
+
+        States from up to `at` load into the result, so a running job can take it over.
+
+        Examples:
+            >>> cr.indices(10).batch(2).then(cr.indices(10).batch(4), at=2).tolist()
+            [[0, 1], [2, 3], [4, 5, 6, 7], [8, 9]]
+
+        Args:
+            new: Another batching of the same order; or another mix, if this is one; or another
+                order, if each holds the same samples in every epoch. Both end in the same `cycle`,
+                or neither does.
+            at: A position in epoch 0, a pair `(epoch, position)`, or a sampler's state. It counts
+                the items as changed so far, and must not lie before an earlier change.
+        """
+        from croupier.changes.changed import then
+
+        return then(self, new, at)
+
+    def skip(self, count: int, *, at: At) -> Changed:
+        """Leaves out `count` items from `at` on, which count as dealt. `at` is as in `then`.
+
+        The epoch gets shorter, and must hold them; but under `cycle`, later items move up.
+
+        Examples:
+            >>> cr.indices(6).skip(2, at=1).tolist()
+            [0, 3, 4, 5]
+        """
+        from croupier.changes.changed import skip
+
+        return skip(self, count, at)
 
     def __len__(self) -> int:
         return self._length(0)
@@ -105,6 +156,17 @@ class Plan(ABC):
 def parts_of(plan: Plan) -> Iterator[Plan]:
     """The plan and all that it is made of, at any depth."""
     return graph.bottom_up(plan, lambda part: part._call.inputs)
+
+
+def common_limit(plans: Iterable[Plan]) -> Limit:
+    """As much of a limit as they all have alike."""
+    limits = [plan._limit() for plan in plans]
+    lengths, most = limits[0] if limits else Limit()
+    if lengths is None or not all(
+        each.lengths is not None and np.array_equal(each.lengths, lengths) for each in limits
+    ):
+        return Limit()
+    return Limit(lengths, most if all(each.most == most for each in limits) else None)
 
 
 def drawn(plan: Plan, name: str, size: int) -> NDArray[np.bool_]:

@@ -1,28 +1,39 @@
 """A plan's epochs laid end to end."""
 
 from bisect import bisect_right
+from typing import Protocol
 
 import numpy as np
 
 from croupier._base.arrays import Ints
-from croupier._base.plan import Plan
 from croupier._base.table import Part, Table
 
 _PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have ended
 
 
+class Epochs(Protocol):
+    """A plan, or a stage of one."""
+
+    _same_length: bool  # from the stream's second epoch on
+
+    def _length(self, epoch: int) -> int: ...
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table: ...
+
+
 class Stream:
     """Numbers the items from the start of epoch `first` on. Threads may share it."""
 
-    def __init__(self, plan: Plan, first: int = 0) -> None:
+    def __init__(self, plan: Epochs, first: int = 0) -> None:
         self._plan, self._first = plan, first
         self._ends = [0]  # of the epochs counted so far
 
     def locate(self, draw: int) -> tuple[int, int]:
         """The epoch and the position of an item."""
-        if self._plan._same_length and (length := self._plan._length(self._first)):
-            epochs, position = divmod(draw, length)
-            return self._first + epochs, position
+        if (later := draw - self._plan._length(self._first)) < 0:
+            return self._first, draw
+        if self._plan._same_length and (length := self._plan._length(self._first + 1)):
+            epochs, position = divmod(later, length)
+            return self._first + 1 + epochs, position
         ends = self._ends
         while ends[(counted := len(ends)) - 1] <= draw:
             if counted > _PATIENCE and ends[counted - 1] == ends[counted - 1 - _PATIENCE]:

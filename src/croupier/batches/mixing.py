@@ -8,7 +8,7 @@ from croupier._base import checks, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.mixer import Mixer, default_size, source_weights
-from croupier._base.plan import Limit, Samples
+from croupier._base.plan import Limit, Samples, common_limit
 from croupier._base.seeds import Seed
 from croupier._base.table import Part, Table
 from croupier.batches.batches import Batches, check_batches
@@ -76,13 +76,7 @@ class MixedBatches(Batches):
             yield from plan._possible_samples()
 
     def _limit(self) -> Limit:
-        limits = [plan._limit() for plan in self._used]
-        lengths, most = limits[0] if limits else Limit()
-        if lengths is None or not all(
-            each.lengths is not None and np.array_equal(each.lengths, lengths) for each in limits
-        ):
-            return Limit()
-        return Limit(lengths, most if all(each.most == most for each in limits) else None)
+        return common_limit(self._used)
 
     def _min_size(self) -> int:
         return min((plan._min_size() for plan in self._used), default=1)

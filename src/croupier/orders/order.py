@@ -161,10 +161,10 @@ class Order(Plan):
     def _take_many(self, positions: range | Ints, epoch: int) -> Ints:
         """`_take` in chunks, which keeps the intermediate arrays in the cache."""
         if len(positions) <= self._read_ahead:  # as a sampler's blocks are; a copy would slow them
-            return self._take(_as_array(positions), epoch)
+            return self._take(as_array(positions), epoch)
         result = np.empty(len(positions), np.int64)
         for chunk in arrays.chunks(len(positions), self._read_ahead):
-            result[chunk] = self._take(_as_array(positions[chunk]), epoch)
+            result[chunk] = self._take(as_array(positions[chunk]), epoch)
         return result
 
     def _stream(self, draws: Ints, first_epoch: int = 0) -> Ints:
@@ -225,10 +225,10 @@ def check_orders(values: Any) -> list[Order]:
 def in_chunks(samples: Samples) -> Iterator[Ints]:
     for piece in samples:
         for chunk in arrays.chunks(len(piece)):
-            yield _as_array(piece[chunk])
+            yield as_array(piece[chunk])
 
 
-def _as_array(values: range | Ints) -> Ints:
+def as_array(values: range | Ints) -> Ints:
     if isinstance(values, range):
         return np.arange(values.start, values.stop, dtype=np.int64)
     return values

@@ -9,6 +9,7 @@ from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.plan import Plan, parts_of, require_entries
 from croupier.batches.batches import Batches
+from croupier.changes.changed import Changed
 from croupier.reporting.figures import Curves, Exposure, Peak, Report, Spread
 from croupier.reporting.mates import mates
 from croupier.reporting.walk import Loads, Walk
@@ -67,7 +68,7 @@ def report(
         padding=_share((loads.cost - loads.real).sum(), loads.cost.sum()) if loads else None,
         fill=_fill(own, limit.most) if own else None,
         waiting=_share((slowest[:, None] - costs).sum(), slowest.sum() * walk.world_size),
-        skipped=len(plan.skipped) if isinstance(plan, Batches) else 0,
+        skipped=len(plan.skipped) if isinstance(plan, Batches | Changed) else 0,
         dropped=None if left_out is None else walk.dropped + left_out,
         repeated=walk.repeated,
         mates_kept=mates_kept,

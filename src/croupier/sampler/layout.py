@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     def items_per_step(self, world_size: int) -> int:
         return 1 if self.split else world_size * (self.batch_size or 1)
 
-    def check(self, plan: Plan, world_size: int) -> None:
+    def check(self, plan: Plan) -> None:
         """Refuses a plan that cannot be dealt so, as far as that can be foreseen."""
         if self.split:
             if self.batch_size:
@@ -44,8 +44,6 @@ class Layout(NamedTuple):
                 f"min_size is {self.min_size}, but batch_size is {self.batch_size}; "
                 "give a batch_size of at least that"
             )
-        elif self.remainder == "drop":  # the plan may be too short for one step
-            self.deal(plan, 0, 0, world_size)
 
     def deal(self, plan: Plan, epoch: int, start: int, world_size: int) -> Deal:
         rest, min_size = (plan, epoch, start, world_size), self.min_size or plan._min_size()

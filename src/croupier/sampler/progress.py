@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum, auto
 from typing import Any
 
-from croupier._base.errors import warn
+from croupier._base import state
+from croupier._base.errors import StateError, warn
 from croupier._base.plan import Plan
 from croupier.sampler.deal import Deal
 from croupier.sampler.layout import Layout
@@ -32,6 +33,7 @@ class Progress:
         self.process = os.getpid()
         self._has_warned_of: set[str] = set()
         self._moves = 0  # a pass counts only until the next one
+        self._replans = 0
         self.move(0)
 
     def move(self, epoch: int, start: int = 0, status: Status = Status.FRESH) -> None:
@@ -79,10 +81,10 @@ class Progress:
     @property
     def is_at_end(self) -> bool:
         """Nothing is left of an epoch that has been run, loaded or sought."""
+        if self.seat:
+            return self.status is Status.FINISHED
         was_placed = self.status is Status.LOADED or self.start > 0
-        return self.status is Status.FINISHED or (
-            was_placed and self.start == self.plan._length(self.epoch)
-        )
+        return was_placed and self.start == self.plan._length(self.epoch)
 
     def set_epoch(self, epoch: int) -> None:
         if self.handover:  # a tracked loader passing on its own count, which knows of no resume
@@ -101,6 +103,26 @@ class Progress:
         self.move(epoch, position, Status.LOADED)
         self.is_pinned = is_pinned
 
+    def replan(self, plan: Plan) -> None:
+        is_within = self.status is Status.WITHIN_STEP  # that step ends as it began
+        position = self.position + is_within
+        try:
+            state.parse(plan, state.dump(self.plan, self.epoch, position), strict=True)
+        except StateError as error:
+            if not is_within:
+                raise
+            raise StateError(
+                f"{error}. This step has begun; replan after its last micro-batch"
+            ) from None
+        self.layout.check(plan)
+        if self.seat:
+            deal = self.layout.deal(plan, self.epoch, position, self.seat.world_size)
+            if deal.steps or self.status is not Status.FINISHED:
+                self.start, self._restarts, self._replans = position, 0, self._replans + 1
+                self._enter(deal, self.seat)
+                self.status = Status.WITHIN_STEP if is_within else self.status
+        self.plan = plan
+
     def epochs(self, stop: int) -> Iterator[int]:
         epoch = self.epoch + self.is_at_end
         while epoch < stop:
@@ -116,25 +138,32 @@ class Progress:
     ) -> Iterator[Any]:
         """One pass. `supply(deal, rank)` gives pairs: the steps done, and what to yield."""
         rank = self._begin()
-        moves, deal, has_warned = self._moves, self.rest, False
-        for done, step in supply(deal, rank):
-            if self._moves == moves:
-                self.advance(done)
-            elif not has_warned:
-                has_warned = True
-                warn(
-                    "this pass began before set_epoch, seek or load_state_dict moved the sampler, "
-                    f"so it carries on in epoch {deal.epoch}, uncounted; start a new pass after "
-                    "moving it"
-                )
-            if flat:
-                *earlier, step = step
-                if self._moves == moves:
-                    self.status = Status.WITHIN_STEP
-                yield from earlier
-                if self._moves == moves:
+        moves, replans, has_warned = self._moves, None, False
+        while replans != self._replans and moves == self._moves:
+            replans, deal = self._replans, self.rest
+            for done, step in supply(deal, rank):
+                if moves == self._moves:
                     self.advance(done)
-            yield step
+                elif not has_warned:
+                    has_warned = True
+                    warn(
+                        "this pass began before set_epoch, seek or load_state_dict moved the "
+                        f"sampler, so it carries on in epoch {deal.epoch}, uncounted; start a new "
+                        "pass after moving it"
+                    )
+                if flat:
+                    *earlier, step = step
+                    yield from self._within_step(earlier, moves)
+                yield step
+                if replans != self._replans and moves == self._moves:
+                    break
+
+    def _within_step(self, micro_batches: list[Any], moves: int) -> Iterator[Any]:
+        if moves == self._moves:
+            self.status = Status.WITHIN_STEP
+        yield from micro_batches
+        if moves == self._moves:
+            self.advance(self.steps_done)
 
     def advance(self, done: int) -> None:
         self.steps_done, self.is_pinned = done, False
@@ -170,15 +199,20 @@ class Progress:
         moves_on = self.status is Status.FINISHED or (
             self.status is Status.LOADED and not self.is_pinned and self.is_at_end
         )
-        epoch, start = (self.epoch + 1, 0) if moves_on else (self.epoch, self.start)
+        epoch, start = (
+            (self.epoch + 1, 0) if moves_on else (self.epoch, min(self.start, self.position))
+        )
         seat = self.ranks.seat()
         deal = self.layout.deal(self.plan, epoch, start, seat.world_size)  # first, as it may raise
         if moves_on:
             self.move(epoch)
-        self.seat, self._rest, self._steps = seat, deal, deal.steps_of(seat.rank)
-        self.delivered = None
-        self.advance(0)
+        self.start, self.delivered = start, None
+        self._enter(deal, seat)
         return seat.rank
+
+    def _enter(self, deal: Deal, seat: Seat) -> None:
+        self.seat, self._rest, self._steps = seat, deal, deal.steps_of(seat.rank)
+        self.advance(0)
 
 
 _RUNNING, _FINISHED = Status.RUNNING, Status.FINISHED  # looking them up would slow every step

@@ -179,7 +179,9 @@ class RoundRobin(Deal):
     def _items_at(self, rows: Ints) -> Table:
         positions = self.start + rows
         if len(rows) and positions[-1] >= self.length:
-            positions %= self.length  # repeats come from the epoch's start, resumed or not
+            first = self.plan._repeats_from(self.epoch)  # the same, resumed or not
+            is_beyond = positions >= self.length
+            positions[is_beyond] = first + (positions[is_beyond] - first) % (self.length - first)
         return self.plan._table(positions, self.epoch)
 
     @cached_property

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from croupier._base import arrays, checks
+from croupier._base import state as states
 from croupier._base.arrays import ArrayLike
 from croupier._base.checks import MAX_HELD
 from croupier._base.plan import Plan, require_entries
 from croupier.sampler import collecting, pickles
-from croupier.sampler import state as states
 from croupier.sampler.deal import REMAINDERS, Deal
 from croupier.sampler.layout import Layout
 from croupier.sampler.progress import Progress
@@ -68,7 +68,9 @@ class Sampler:
         layout = Layout(
             batch_size, checks.choice("remainder", remainder, REMAINDERS), split, min_size
         )
-        layout.check(plan, ranks.given.world_size if ranks.given else 1)
+        layout.check(plan)
+        if remainder == "drop":  # a plan too short for one step should fail now
+            layout.deal(plan, 0, 0, ranks.given.world_size if ranks.given else 1)
         self._progress = Progress(plan, layout, ranks)
 
     @property
@@ -160,13 +162,52 @@ class Sampler:
 
         Args:
             state: What `state_dict` returned on any rank, with any `world_size` and `batch_size`.
-            strict: If false, the state may be another plan's, such as one without a new phase.
-                That is exact only if both plans have the same current epoch.
+            strict: If false, the state may be another plan's. That repeats and loses samples,
+                unless both plans have the same past; `plan.then` loses none.
 
         Raises:
             StateError: It is damaged, newer or another plan's. Nothing has changed then.
         """
         self._progress.load(*states.parse(self.plan, state, checks.flag("strict", strict)))
+
+    def replan(self, plan: Plan) -> None:
+        """Goes on with another plan that has the same past, such as one from `then` or `skip`.
+
+        A running pass carries on in it from the next step, and `track` throws away what was
+        prefetched. In all else it is like loading the current state. Call it on every rank.
+
+        Examples:
+            >>> sampler = cr.Sampler(cr.indices(6))
+            >>> steps = iter(sampler)
+            >>> next(steps)
+            0
+            >>> sampler.replan(sampler.plan.skip(3, at=sampler.state_dict()))
+            >>> list(steps)
+            [4, 5]
+
+        Raises:
+            StateError: The plan does not accept the current state. Nothing has changed then.
+        """
+        checks.instance("plan", plan, Plan, "make it with sampler.plan.then(new, at=...)")
+        self._progress.replan(plan)
+
+    def passes(self) -> dict[Plan, float]:
+        """For each source of the plan's mixes, the items dealt so far divided by its `len`.
+
+        Skipped items count as dealt. Of a mix that is shuffled or sliced, they are pro rata.
+
+        Examples:
+            >>> sampler = cr.Sampler(cr.mix(cr.parts([4, 2]), [1, 1], size=8))
+            >>> sampler.seek(6)
+            >>> sampler.passes()
+            {indices(4): 0.75, indices(2, start=4): 1.5}
+        """
+        passes = dict.fromkeys(sources := self.plan._sources(), 0.0)
+        if sources:
+            draws = self.plan._draws(self.epoch, range(self._progress.position))
+            for source, count in zip(sources, draws.tolist(), strict=True):
+                passes[source] += count / (len(source) or 1)
+        return passes
 
     def track(self, loader: Iterable[T], *, flat: bool = False) -> Tracked[T]:
         """Wraps a loader, so that the state counts what training received, not what was prefetched.

@@ -12,7 +12,8 @@ _KEYS = ("format", "plan", "epoch", "position")
 
 
 def dump(plan: Plan, epoch: int, position: int) -> dict[str, Any]:
-    return {"format": FORMAT, "plan": plan._call.fingerprint, "epoch": epoch, "position": position}
+    fingerprint = plan._as_of(epoch, position)._call.fingerprint
+    return {"format": FORMAT, "plan": fingerprint, "epoch": epoch, "position": position}
 
 
 def parse(plan: Plan, state: object, strict: bool) -> tuple[int, int]:
@@ -28,12 +29,8 @@ def parse(plan: Plan, state: object, strict: bool) -> tuple[int, int]:
     epoch, position, saved = _count(state, "epoch"), _count(state, "position"), state["plan"]
     if not isinstance(saved, str) or len(saved) != 32 or saved.strip("0123456789abcdef"):
         raise _damaged(f"plan is {checks.show(saved)}, not a fingerprint")
-    if strict and saved != plan._call.fingerprint:
-        raise StateError(
-            f"the state belongs to the plan with fingerprint {saved}, but {plan!r} has "
-            f"{plan._call.fingerprint}; build the plan with the same data, seed and options, or "
-            "pass strict=False if the change leaves the current epoch as it was"
-        )
+    if strict and saved != (past := plan._as_of(epoch, position))._call.fingerprint:
+        raise _of_another_plan(past, saved)
     try:
         length = plan._length(epoch) if position else 0
     except ValueError as error:
@@ -44,6 +41,23 @@ def parse(plan: Plan, state: object, strict: bool) -> tuple[int, int]:
             f"{length:,} items; load it into a sampler of the plan that it was saved from"
         )
     return epoch, position
+
+
+def _of_another_plan(plan: Plan, saved: str) -> StateError:
+    changes = list(plan._changes())
+    for change, before in changes:
+        if before._call.fingerprint == saved:
+            return StateError(
+                f"the state was saved without {change}, which lies before its position; the past "
+                "is fixed, so make that change with at=state, or later"
+            )
+    cause = f", so {changes[0][0]} or an earlier one is not as it was" if changes else ""
+    return StateError(
+        f"the state belongs to the plan with fingerprint {saved}, but {checks.brief(plan)} has "
+        f"{plan._call.fingerprint}{cause}; build the plan with the same data, seed, options and "
+        "changes so far, and to go on differently use plan.then(new, at=state). strict=False loads "
+        "it regardless, and may repeat and lose samples"
+    )
 
 
 def _count(state: Mapping[str, Any], key: str, least: int = 0) -> int:

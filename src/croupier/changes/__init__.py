@@ -1,0 +1,1 @@
+"""Plans that change in mid-run."""

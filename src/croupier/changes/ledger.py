@@ -1,0 +1,70 @@
+"""How a mix carries on where another left its sources."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from croupier._base.arrays import Ints
+from croupier._base.plan import Plan
+from croupier.batches.mixing import MixedBatches
+from croupier.orders.mixing import Mix
+
+AnyMix: TypeAlias = Mix | MixedBatches
+_NONE = np.empty(0, np.int64)
+
+
+class Account(NamedTuple):
+    """A source's undealt draws: some that batching has passed over, and all from `next` on."""
+
+    owed: Ints = _NONE
+    next: int = 0
+
+    def draws(self, turns: Ints) -> Ints:
+        """The draws that it gives on these turns, counted from now."""
+        later = turns + (self.next - len(self.owed))
+        if not len(self.owed):
+            return later
+        return np.where(turns < len(self.owed), self.owed.take(turns, mode="clip"), later)
+
+    def after(self, turns: int, undealt: Ints = _NONE) -> Account:
+        """After that many turns, of which these draws have not been dealt."""
+        owed = self.owed[turns:] if turns < len(self.owed) else _NONE
+        owed = np.concatenate([undealt, owed]) if len(undealt) else owed
+        return Account(owed, self.next + max(turns - len(self.owed), 0))
+
+
+class Ledger:
+    """Stands in for a mix's mixer from some place on. The mixer still gives each position its
+    source, and that source's account gives the draw."""
+
+    def __init__(
+        self, mix: AnyMix, accounts: Mapping[Plan, Account], epoch: int, position: int
+    ) -> None:
+        self._mix, self._accounts = mix, accounts  # also of sources that the mix has not
+        self._own = [accounts.get(source, Account()) for source in mix._sources()]
+        self._turns_before = mix._mixer.draws(epoch, range(position))
+        self.draws = mix._mixer.draws
+
+    def by_source(self, positions: Ints, epoch: int) -> Iterator[tuple[Ints, int, Ints]]:
+        for slots, source, turns in self._mix._mixer.by_source(positions, epoch):
+            yield slots, source, self._own[source].draws(turns - self._turns_before[source])
+
+    def carried(self) -> AnyMix:
+        """The mix, drawing from this ledger."""
+        twin = object.__new__(type(self._mix))
+        vars(twin).update(vars(self._mix), _mixer=self, _same_samples=False)
+        return twin
+
+    def accounts(self, epoch: int, left: range | Ints) -> dict[Plan, Account]:
+        """Where every source stands when these positions are all that is left of the epoch."""
+        if isinstance(left, range):
+            reached, undealt = left.start, {}
+        else:
+            reached = len(self._mix)
+            undealt = {source: np.sort(draws) for _, source, draws in self.by_source(left, epoch)}
+        turns = (self.draws(epoch, range(reached)) - self._turns_before).tolist()
+        now = (each.after(turns[at], undealt.get(at, _NONE)) for at, each in enumerate(self._own))
+        return {**self._accounts, **dict(zip(self._mix._sources(), now, strict=True))}

@@ -1,0 +1,85 @@
+"""Changing the plan of a running sampler."""
+
+from itertools import islice
+from pathlib import Path
+
+import pytest
+from torch.utils.data import DataLoader
+
+import croupier as cr
+from tests import launch
+from tests.plans import flat
+
+ORDER = cr.indices(60).shuffle()
+
+
+@pytest.mark.parametrize(
+    "workers", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}], ids=str
+)
+def test_a_tracked_loader_throws_away_what_it_has_prefetched(workers):
+    sampler, seen = cr.Sampler(ORDER.batch(2), split=cr.Split()), []
+    loader = sampler.track(DataLoader(range(60), batch_sampler=sampler, collate_fn=list, **workers))
+    sizes = {3: 5, 4: 7, 11: 20}  # the last is at the first epoch's end
+    for _ in sampler.epochs(2):
+        for batch in loader:
+            seen.append(batch)
+            assert sampler.total() == len(batch)
+            if size := sizes.get(len(seen)):
+                sampler.replan(sampler.plan.then(ORDER.batch(size), at=sampler.state_dict()))
+    assert list(map(len, seen)) == [2, 2, 2, 5, *[7] * 7, 20, 20, 20]
+    assert flat(seen) == ORDER.cycle(120).to_numpy().tolist()
+
+
+def test_a_refused_plan_leaves_the_sampler_as_it_was():
+    lengths = [1] * 60 + [9]
+    sampler = cr.Sampler(ORDER.batch(2), split=cr.Split(lengths, budget=2))
+    steps = iter(sampler)
+    seen, state = list(islice(steps, 3)), sampler.state_dict()
+    for plan, error in [
+        (ORDER.batch(3), cr.StateError),
+        (sampler.plan.skip(1, at=2), cr.StateError),
+        (sampler.plan.then(cr.indices(61).batch(2), at=3), ValueError),
+        ("a plan", TypeError),
+    ]:
+        with pytest.raises(error):
+            sampler.replan(plan)
+        assert (sampler.plan, sampler.state_dict()) == (ORDER.batch(2), state)
+    assert sorted(flat([*seen, *steps])) == list(range(60))
+
+
+def test_changes_still_to_come_may_be_edited_and_removed():
+    plain = cr.indices(6)
+    sampler = cr.Sampler(plain.skip(4, at=2))
+    steps = iter(sampler)
+    assert (list(islice(steps, 2)), sampler.remaining) == ([0, 1], 0)
+    sampler.replan(plain.skip(1, at=3))
+    assert (sampler.remaining, list(steps)) == (3, [2, 4, 5])
+
+
+def test_skipping_the_rest_ends_the_pass_and_a_broken_one_carries_on():
+    sampler = cr.Sampler(cr.indices(6))
+    list(islice(sampler, 2))
+    sampler.replan(sampler.plan.skip(1, at=2))
+    steps = iter(sampler)
+    assert next(steps) == 3
+    sampler.replan(sampler.plan.skip(2, at=3))
+    assert (list(steps), list(sampler), sampler.epoch) == ([], list(range(6)), 1)
+
+
+def test_a_step_that_has_begun_ends_as_it_began():
+    sampler = cr.Sampler(cr.indices(12).batch(4), split=cr.Split(micro_batches=2))
+    parts, larger = iter(sampler.track(sampler, flat=True)), cr.indices(12).batch(8)
+    assert next(parts) == [0, 1]
+    with pytest.raises(cr.StateError, match="after its last micro-batch"):
+        sampler.replan(sampler.plan.then(larger, at=sampler.state_dict()))
+    sampler.replan(sampler.plan.then(larger, at=1))
+    assert (sampler.state_dict()["position"], sampler.remaining) == (0, 2)
+    assert [(part, sampler.state_dict()["position"], sampler.total()) for part in parts] == [
+        ([2, 3], 1, 4),
+        ([4, 5, 6, 7], 1, 8),
+        ([8, 9, 10, 11], 2, 8),
+    ]
+
+
+def test_two_real_ranks_replan_and_are_caught_where_they_differ():
+    assert launch.run(2, Path(__file__).with_name("two_ranks.py")).count("all held") == 2
