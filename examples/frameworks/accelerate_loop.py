@@ -3,10 +3,12 @@
 torchrun --nproc-per-node 2 accelerate_loop.py
 """
 
+import math
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
+from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, TensorDataset
 
 import croupier as cr
@@ -24,6 +26,11 @@ if __name__ == "__main__":
     sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=2)
     loader = prepare(accelerator, DataLoader(dataset, batch_sampler=sampler, num_workers=2))
 
+    # A prepared scheduler steps once for each process, and len(loader) counts for only one.
+    updates = 2 * math.ceil(len(loader) / accelerator.gradient_accumulation_steps)
+    steps = updates * accelerator.num_processes
+    scheduler = accelerator.prepare(LambdaLR(optimizer, lambda step: max(1 - step / steps, 0)))
+
     if Path("checkpoint").exists():
         accelerator.load_state("checkpoint")
 
@@ -32,6 +39,7 @@ if __name__ == "__main__":
             with accelerator.accumulate(model):
                 accelerator.backward(torch.nn.functional.mse_loss(model(inputs), targets))
                 optimizer.step()
+                scheduler.step()
                 optimizer.zero_grad()
             if accelerator.sync_gradients and step % 10 == 0:
                 accelerator.save_state("checkpoint")

@@ -28,6 +28,7 @@ PLANS = {
     "growing": cr.batches_from(lambda epoch: [[i] for i in range(8 + 4 * epoch)], name="growing"),
     "late": cr.batches_from(lambda epoch: [[i] for i in range(8 + epoch // 2 * 4)], name="late"),
     "sixteen": cr.indices(16),
+    "three": cr.pack(cr.indices(3), [1, 1, 1], 1, window=1),
 }
 QUIET = {
     "HF_HUB_OFFLINE": "1",

@@ -21,6 +21,8 @@ RUNS = {
     ),
     "sharded again": Run(options={"shard_again": True}),
     "sharded again and tracked": Run(options={"shard_again": True, "only_track": True}),
+    "sequence parallel": Run(options={"parallelism": {"sp_size": 2}}),
+    "tensor parallel": Run(options={"parallelism": {"tp_size": 2}}),
 }
 outcomes = outcomes_of("with_accelerate", RUNS)
 
@@ -58,6 +60,21 @@ def test_sixteen_samples_are_sharded_once(outcomes, name):
 def test_a_second_sharding_is_refused(outcomes):
     assert "keep it from accelerator.prepare" in outcomes.error("sharded again")
     assert "use its adapter" in outcomes.error("sharded again and tracked")
+
+
+def test_the_examples_schedule_spans_the_run(outcomes):
+    notes = outcomes.report("example")["notes"]
+    updates = len(notes["weights"][0])
+    expected = [0.05 * (1 - update / updates) for update in range(updates)]
+    assert notes["rates"][:updates] == pytest.approx(expected)
+
+
+def test_under_sequence_parallelism_each_rank_has_batches_of_its_own(outcomes):
+    outcomes.check_unbroken("sequence parallel")
+
+
+def test_under_tensor_parallelism_the_global_rank_is_refused(outcomes):
+    assert "found 2 ranks, but accelerate has 1" in outcomes.error("tensor parallel")
 
 
 class TestInOneProcess:
@@ -98,6 +115,15 @@ class TestInOneProcess:
             assert accelerator.gradient_state.in_dataloader
             break
         assert not accelerator.gradient_state.in_dataloader
+
+    def test_other_ranks_than_the_accelerators_are_refused(
+        self, accelerator, prepare, sampler, monkeypatch
+    ):
+        accelerator = accelerator()
+        monkeypatch.setenv("RANK", "1")
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        with pytest.raises(ValueError, match="found 2 ranks, but accelerate has 1"):
+            prepare(accelerator, DataLoader(range(5), batch_sampler=sampler))
 
     def test_a_loader_out_of_order_is_refused(self, accelerator, prepare, sampler):
         loader = DataLoader(range(5), batch_sampler=sampler, num_workers=1, in_order=False)

@@ -33,6 +33,7 @@ RESUMES = {
     for ranks in (1, 2)
 }
 ACCUMULATE, LIMIT = {"accumulate_grad_batches": 2}, {"limit_train_batches": 3}
+STAGES = ["validate", "test", "predict"]
 RUNS = {
     **the_proof(),
     **{name: source for name, (source, _) in SAVES.items()},
@@ -56,6 +57,9 @@ RUNS = {
     "untracked training": run(untracked="training"),
     "untracked validation": run(untracked="validation"),
     "tensor parallel": run(tensor_parallel=True),
+    **{f"tensor parallel {stage}": run(model_parallel=stage) for stage in STAGES},
+    "tensor parallel, ranks given": run(model_parallel="test", seat={"rank": 0, "world_size": 1}),
+    "seeded workers": Run(workers=1, options={"seed_workers": True}),
     "growing": run("growing"),
     "late": run("late", trainer={"max_epochs": 3}),
     "growing, reloaded": run(
@@ -137,12 +141,22 @@ def test_sixteen_samples_are_sharded_once(outcomes, name):
         ("untracked training", "sampler.track(loader)"),
         ("untracked validation", "sampler.track(loader)"),
         ("tensor parallel", "mesh_rank"),
+        *[(f"tensor parallel {stage}", "mesh_rank") for stage in STAGES],
         ("growing", "plan.cycle(len(plan))"),
     ],
 )
 def test_a_trap_is_refused_before_the_first_step(outcomes, name, remedy):
     assert remedy in outcomes.error(name)
     assert not outcomes.report(name)["batches"]
+
+
+def test_tensor_parallel_peers_evaluate_the_same_batches(outcomes):
+    assert outcomes.steps("tensor parallel, ranks given") == [2 * [[0, 1]], 2 * [[2, 3]]]
+
+
+def test_seed_everything_gives_each_ranks_workers_numbers_of_their_own(outcomes):
+    [(first, second)] = outcomes.steps("seeded workers")
+    assert len({*first, *second}) == 4
 
 
 def test_a_later_epoch_of_another_length_is_refused_as_it_starts(outcomes):

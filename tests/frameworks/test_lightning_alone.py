@@ -38,6 +38,62 @@ def test_lightning_evaluates_a_tracked_loader_whole_each_time(stage, tmp_path):
     assert seen == 2 * [[0, 1], [2, 3], [4]]
 
 
+@pytest.mark.filterwarnings("error:Couldn't infer the batch indices")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_prediction_writer_gets_the_indices_of_each_batch(workers, tmp_path):
+    import lightning as L
+    from lightning.pytorch.callbacks import BasePredictionWriter
+
+    from croupier.frameworks.lightning import SamplerCallback
+
+    batches, epochs = [], []
+
+    class Module(L.LightningModule):
+        def predict_step(self, batch, batch_idx, dataloader_idx):
+            return batch.tolist()
+
+    class Writer(BasePredictionWriter):
+        def write_on_batch_end(self, trainer, module, prediction, indices, *_):
+            batches.append(indices)
+
+        def write_on_epoch_end(self, trainer, module, predictions, indices):
+            epochs.append(indices)
+
+    def tracked(plan, batch_size=None, loader_batches=None):
+        sampler = cr.Sampler(plan, batch_size=batch_size, rank=1, world_size=2)
+        how = {"sampler": sampler, "batch_size": loader_batches}
+        how = how if loader_batches else {"batch_sampler": sampler}
+        return sampler.track(DataLoader(range(11), num_workers=workers, **how))
+
+    order = cr.indices(11).shuffle()
+    loaders = [
+        tracked(order, batch_size=2),
+        tracked(order, loader_batches=4),
+        tracked(order, loader_batches=1),
+        tracked(cr.batch_by_length(order, range(1, 12), 20)),
+    ]
+    callbacks = [Writer("batch_and_epoch"), SamplerCallback()]
+    trainer = trainer_in(tmp_path, barebones=True, callbacks=callbacks)
+    predictions = [trainer.predict(Module(), loaders) for _ in range(2)]
+    assert epochs == predictions
+    assert batches == [batch for run in predictions for loader in run for batch in loader]
+
+
+def test_the_deepspeed_strategy_finds_the_batch_size(tmp_path):
+    import lightning as L
+    from lightning.pytorch.strategies import DeepSpeedStrategy
+
+    class Module(L.LightningModule):
+        def train_dataloader(self):
+            sampler = cr.Sampler(cr.indices(6), batch_size=3)
+            return sampler.track(DataLoader(range(6), batch_sampler=sampler))
+
+    trainer, module = trainer_in(tmp_path, barebones=True), Module()
+    trainer.strategy.connect(module)
+    trainer._data_connector.attach_data(module)
+    assert DeepSpeedStrategy._auto_select_batch_size(trainer.strategy) == 3  # it needs no GPU
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("accumulation", [1, 2])
 @pytest.mark.parametrize("crash", range(7))

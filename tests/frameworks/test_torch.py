@@ -1,5 +1,7 @@
 """The torch helpers. Run as a script, this file is the job of the multi-process test."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,14 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader
 
 import croupier as cr
-from croupier.frameworks.torch import Packed, check_ranks, collate_packed, gather, mesh_rank
+from croupier.frameworks.torch import (
+    MicroBatches,
+    Packed,
+    check_ranks,
+    collate_packed,
+    gather,
+    mesh_rank,
+)
 from tests.launch import run
 from tests.plans import flat
 
@@ -33,6 +42,9 @@ def on_four_ranks():
         check_ranks(cr.Sampler(cr.indices(7).shuffle(seed=rank // 2)))
     with pytest.raises(RuntimeError, match="batch_size: rank 0 has 1, but rank 1 has 2"):
         check_ranks(cr.Sampler(order, batch_size=rank + 1))
+    split = cr.Split([1] * 6 + [1 + rank // 3], micro_batches=1)
+    with pytest.raises(RuntimeError, match=r"split: rank 0 has .*Split\(.*rank 3 has .*Split\("):
+        check_ranks(cr.Sampler(cr.batch_by_group(order, [0] * 7, 7), split=split))
     sampler.set_epoch(5 if rank == 3 else 4)
     with pytest.raises(RuntimeError, match="epoch: rank 0 has 4, but rank 3 has 5"):
         check_ranks(sampler)
@@ -41,11 +53,16 @@ def on_four_ranks():
     with pytest.raises(RuntimeError, match="position: rank 0 has 0, but rank 1 has 4"):
         check_ranks(sampler)
 
+    check_functions_and_long_plans(rank)
+    check_the_meshes_of_accelerate(rank)
+
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     assert mesh_rank(mesh, "dp") == (rank // 2, 2)
     assert mesh_rank(mesh, "dp", "tp") == (rank, 4)
     with pytest.raises(ValueError, match=r"\('dp', 'tp'\)"):
         mesh_rank(mesh, "data")
+    with pytest.raises(ValueError, match=r"\('tp',\)"):
+        mesh_rank(mesh["tp"], "dp")
     sampler = cr.Sampler(order, rank=rank // 2, world_size=2)
     results = [index**2 for index in sampler]
     assert gather(sampler, results) == squares
@@ -55,6 +72,42 @@ def on_four_ranks():
     dist.barrier()
     dist.destroy_process_group()
     print("checked")
+
+
+def check_functions_and_long_plans(rank):
+    def shuffle(epoch):
+        return np.random.RandomState(rank if epoch == 2 else epoch).permutation(9)
+
+    for plan in [
+        cr.order_from(shuffle, name="mine").shuffle(),
+        cr.batches_from(lambda epoch: shuffle(epoch).reshape(3, 3), name="mine"),
+    ]:
+        cr.Sampler(plan).step(0, epoch=rank)  # only rank 2 has made epoch 2
+        check_ranks(cr.Sampler(plan))
+        cr.Sampler(plan).step(0, epoch=2 if rank == 3 else 0)
+        with pytest.raises(RuntimeError, match=r"make\(2\) of 'mine'.*rank 2.*rank 3.*default_rng"):
+            check_ranks(cr.Sampler(plan))
+    with pytest.raises(RuntimeError, match=r"seed=0.*seed=1") as caught:
+        check_ranks(cr.Sampler(cr.concat(cr.parts([2] * 500)).shuffle(seed=rank)))
+    assert len(str(caught.value)) < 1000
+
+
+def check_the_meshes_of_accelerate(rank):
+    from accelerate import ParallelismConfig
+
+    for sizes, expected in [
+        ({"dp_replicate_size": 2, "dp_shard_size": 2}, (rank, 4)),
+        ({"dp_shard_size": 2, "tp_size": 2}, (rank // 2, 2)),
+        ({"dp_shard_size": 2, "cp_size": 2}, (rank // 2, 2)),
+        ({"dp_replicate_size": 4}, (rank, 4)),
+        ({"tp_size": 4}, (0, 1)),
+    ]:
+        mesh = ParallelismConfig(**sizes).build_device_mesh("cpu")
+        assert mesh_rank(mesh, "dp") == mesh_rank(mesh, "dp_replicate", "dp_shard") == expected
+        with pytest.raises(ValueError, match="mesh_dim_names"):
+            mesh_rank(mesh, "dp_shards")
+    with pytest.raises(TypeError, match="give the sampler no rank"):
+        mesh_rank(ParallelismConfig(sp_size=4).build_device_mesh("cpu"), "dp")
 
 
 def test_collectives_and_meshes_on_four_ranks():
@@ -85,6 +138,54 @@ def test_packs_become_one_row_or_padded_rows():
     assert padded["cu_seq_lens_q"].tolist() == [0, 2, 5, 6, 10]
     with pytest.raises(ValueError, match="pack 0 has 5 tokens"):
         collate_packed(packs, pad_to=4)
+
+
+@pytest.mark.parametrize("pad_to", [None, 7])
+def test_a_samples_own_positions_cut_it_into_pieces(pad_to):
+    whole = {"input_ids": np.array([1, 2, 3, 4, 5, 6]), "position_ids": [0, 1, 0, 0, 1, 2]}
+    empty = {"input_ids": [], "position_ids": []}
+    collate = partial(collate_packed, pad_to=pad_to, seq_idx=True)
+    pieces = collate([[[1, 2], [3], [4, 5, 6]], [[7, 8]]])
+    torch.testing.assert_close(collate([[whole, empty], [[7, 8]]]), pieces)
+    assert pieces["seq_idx"][0, :6].tolist() == [0, 0, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("positions", [[1, 2, 3], [0, 2, 3], [0, 1], [[0, 1, 2]], [0, -1, 0]])
+def test_positions_that_hide_a_boundary_are_refused(positions):
+    with pytest.raises(ValueError, match="counting up from 0"):
+        collate_packed([{"input_ids": [7, 8, 9], "position_ids": positions}])
+
+
+class Rows(list):
+    def __getitems__(self, indices):
+        self.reads.append(indices)
+        return [self[index] for index in indices]
+
+
+def test_a_pack_or_micro_batch_is_read_in_one_call():
+    rows, steps = Rows("abcde"), [[[0, 3], [1]], [[4], [2]]]
+    for dataset, expected in [
+        (Packed(rows), [[["a", "d"], ["b"]], [["e"], ["c"]]]),
+        (MicroBatches(rows, "".join), [["ad", "b"], ["e", "c"]]),
+    ]:
+        rows.reads = []
+        assert list(DataLoader(dataset, batch_sampler=steps, collate_fn=list)) == expected
+        assert rows.reads == [[0, 3], [1], [4], [2]]
+
+
+def test_a_dataset_that_collates_what_it_reads_still_gives_samples():
+    class Collating(list):
+        def __getitems__(self, indices):
+            return {"letters": [self[index] for index in indices]}
+
+    assert Packed(Collating("abc"))[[2, 0]] == ["c", "a"]
+
+
+def test_micro_batches_refuse_what_is_none():
+    with pytest.raises(TypeError, match=r"got 3; give the sampler split="):
+        MicroBatches(range(5), list)[3]
+    with pytest.raises(TypeError, match="collate_fn must be a function"):
+        MicroBatches(range(5), None)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +238,8 @@ def test_it_matches_the_flattening_collator_of_transformers():
     samples = [{"input_ids": ids} for ids in TOKENS if ids]
     theirs = DataCollatorWithFlattening(return_flash_attn_kwargs=True)(samples)
     torch.testing.assert_close(collate_packed(samples), {**theirs, "use_cache": False})
+    theirs = DataCollatorWithFlattening(return_seq_idx=True)(samples)
+    torch.testing.assert_close(collate_packed(samples, seq_idx=True)["seq_idx"], theirs["seq_idx"])
 
 
 if __name__ == "__main__":

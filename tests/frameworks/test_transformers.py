@@ -55,6 +55,7 @@ RUNS = {
     "larger batches on 1": run("fixed", 1, resume=("fixed", 2), batch_size=8),
     "start over": run(resume=("no mixin", 8), ignore_data_skip=True),
     "drop": run(dataloader_drop_last=True),
+    "three packs": run("three", num_train_epochs=1),
     "late": run("late", num_train_epochs=3),
     "subclass": run("sixteen", batch_size=2, num_train_epochs=1, options={"keep": 8}),
 }
@@ -86,6 +87,10 @@ def test_ignore_data_skip_runs_the_epoch_from_its_start(outcomes):
 
 def test_drop_last_leaves_only_full_steps(outcomes):
     assert [[len(batch) for batch in step] for step in outcomes.steps("drop")] == 10 * [[4, 4]]
+
+
+def test_a_rank_that_would_get_nothing_repeats_a_sample(outcomes):
+    assert outcomes.steps("three packs") == [[[0], [1]], [[2], [0]]]
 
 
 def test_a_later_epoch_of_another_length_is_refused_as_it_starts(outcomes):

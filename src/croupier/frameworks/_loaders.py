@@ -1,9 +1,22 @@
-"""What several adapters need to know of a loader."""
+"""What several adapters need to know of a loader, and of their framework."""
 
+from types import ModuleType
 from typing import Any
+
+from packaging.version import Version
 
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
+
+
+def require_version(framework: ModuleType, least: str) -> None:
+    """For an adapter that would fail on an older one, perhaps only at a resume."""
+    name, found = framework.__name__, framework.__version__
+    if Version(found).release < Version(least).release:
+        raise ImportError(
+            f"croupier.frameworks.{name} needs {name} {least} or later, but found {found}; "
+            f"run pip install '{name}>={least}'"
+        )
 
 
 def sampler_of(loader: object) -> Sampler | None:
@@ -34,6 +47,6 @@ def require_data_parallel(sampler: Sampler, framework: str, world_size: int) -> 
     if not progress_of(sampler).ranks.given and sampler.world_size != world_size:
         raise ValueError(
             f"the sampler found {sampler.world_size} ranks, but {framework} has {world_size} "
-            "data-parallel ones; give it rank and world_size, such as those from "
-            "croupier.frameworks.torch.mesh_rank"
+            "data-parallel ones; give it their rank and world_size, which on a device mesh come "
+            "from croupier.frameworks.torch.mesh_rank"
         )

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+import accelerate
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
 from croupier._base import checks
-from croupier.frameworks._loaders import require_data_parallel, sampler_of
+from croupier.frameworks._loaders import require_data_parallel, require_version, sampler_of
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
@@ -15,12 +16,17 @@ __all__ = ["prepare"]
 
 _T = TypeVar("_T")
 
+require_version(accelerate, "1.10")  # for parallelism_config
+
 
 def prepare(accelerator: Accelerator, loader: Iterable[_T], *, strict: bool = True) -> Tracked[_T]:
     """Takes the place of `accelerator.prepare(loader)`, which would shard it a second time.
 
     Batches arrive on the accelerator's device, `accumulate` steps at the last batch of an epoch,
     and `save_state` and `load_state` cover the sampler.
+
+    The loader's length is that of one rank, but a scheduler from `accelerator.prepare` steps once
+    for each process. Multiply its steps by `accelerator.num_processes`, or it will end too soon.
 
     Args:
         accelerator: The job's `Accelerator`.
@@ -35,9 +41,9 @@ def prepare(accelerator: Accelerator, loader: Iterable[_T], *, strict: bool = Tr
             f"loader is a {type(loader).__name__} that draws from no croupier Sampler; pass "
             "DataLoader(dataset, batch_sampler=sampler), and keep it from accelerator.prepare"
         )
-    if config := accelerator.parallelism_config:
-        replicas = accelerator.num_processes // config.non_data_parallel_size
-        require_data_parallel(sampler, "accelerate", replicas)
+    # Not sp_size: DeepSpeed's sequence parallelism gathers a different batch from each rank.
+    peers = config.tp_size * config.cp_size if (config := accelerator.parallelism_config) else 1
+    require_data_parallel(sampler, "accelerate", accelerator.num_processes // peers)
     prepared = _Prepared(sampler, loader, accelerator, checks.flag("strict", strict))
     accelerator.register_for_checkpointing(prepared)
     return prepared

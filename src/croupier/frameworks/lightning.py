@@ -2,26 +2,37 @@
 
 from typing import Any
 
+import lightning
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
 from croupier._base import checks
 from croupier._base.errors import warn
-from croupier.frameworks._loaders import length_in, require_data_parallel, require_length
-from croupier.sampler.sampler import Sampler
+from croupier.frameworks._loaders import (
+    length_in,
+    require_data_parallel,
+    require_length,
+    require_version,
+    sampler_of,
+)
+from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["SamplerCallback"]
 
 _KEY = "croupier"
 
+require_version(lightning, "2.5")  # for restarted_on_train_batch_end
+
 
 class SamplerCallback(Callback):
     """Saves the training sampler in each checkpoint, and resumes it on any number of ranks.
 
     The training loader must be one that `Sampler.track` returned. The callback also refuses an
-    evaluation loader that Lightning has sharded a second time.
+    evaluation loader that is sharded twice or by the wrong ranks, and tells a
+    `BasePredictionWriter` the indices of a tracked loader's batches.
 
     Args:
         strict: If false, the checkpoint may be another plan's, as in `Sampler.load_state_dict`.
@@ -55,8 +66,7 @@ class SamplerCallback(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader, epoch = _train_loader(trainer), trainer.current_epoch
-        if sharding := trainer.distributed_sampler_kwargs:
-            require_data_parallel(loader.sampler, "Lightning", sharding["num_replicas"])
+        _require_data_parallel(trainer, loader.sampler)
         reloads = trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
         if trainer.max_epochs != epoch + 1 and not reloads:
             _require_length(trainer, epoch + 1)  # better now than after an epoch of training
@@ -81,13 +91,16 @@ class SamplerCallback(Callback):
         self._is_interrupted = True
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _refuse_second_sharding(trainer.val_dataloaders)
+        _check_evaluation(trainer, trainer.val_dataloaders)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _refuse_second_sharding(trainer.test_dataloaders)
+        _check_evaluation(trainer, trainer.test_dataloaders)
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _refuse_second_sharding(trainer.predict_dataloaders)
+        _check_evaluation(trainer, trainer.predict_dataloaders)
+        for loader in _each(trainer.predict_dataloaders):
+            if isinstance(loader, Tracked):
+                loader.batch_sampler = _BatchIndices(loader)
 
     def _settle(self, trainer: Trainer) -> None:
         state = _train_loader(trainer).state_dict()
@@ -119,6 +132,22 @@ def _require_length(trainer: Trainer, epoch: int) -> None:
     length, limit = length_in(_train_loader(trainer), epoch), trainer.limit_train_batches
     limited = min(length, limit) if isinstance(limit, int) else int(length * limit)
     require_length("Lightning", int(trainer.num_training_batches), epoch, limited)
+
+
+def _require_data_parallel(trainer: Trainer, sampler: Sampler) -> None:
+    if sharding := trainer.distributed_sampler_kwargs:
+        require_data_parallel(sampler, "Lightning", sharding["num_replicas"])
+
+
+def _check_evaluation(trainer: Trainer, loaders: Any) -> None:
+    for loader in _each(loaders):
+        _refuse_second_sharding(loader)
+        if (sampler := sampler_of(loader)) is not None:
+            _require_data_parallel(trainer, sampler)
+
+
+def _each(loaders: Any) -> list[Any]:
+    return (loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)).flattened
 
 
 # Lightning has no public way to do what follows.
@@ -155,13 +184,29 @@ def _set_batches_done(trainer: Trainer, done: int) -> None:
     )
 
 
-def _refuse_second_sharding(loaders: Any) -> None:
-    combined = loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)
-    for loader in combined.flattened:
-        wrapper = getattr(loader, "sampler", None)
-        inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
-        if isinstance(inner, Sampler) and inner.world_size > 1:
-            raise ValueError(
-                f"Lightning has sharded {inner!r} a second time, which loses data; "
-                "give it sampler.track(loader)"
-            )
+def _refuse_second_sharding(loader: Any) -> None:
+    wrapper = getattr(loader, "sampler", None)
+    inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
+    if isinstance(inner, Sampler) and inner.world_size > 1:
+        raise ValueError(
+            f"Lightning has sharded {inner!r} a second time, which loses data; "
+            "give it sampler.track(loader)"
+        )
+
+
+class _BatchIndices(_IndexBatchSamplerWrapper):
+    """Only of this class does Lightning ask for `seen_batch_indices[batch]`."""
+
+    def __init__(self, loader: Tracked[Any]) -> None:
+        self._sampler, self.batch_size = loader.sampler, loader.batch_sampler.batch_size
+        self.seen_batch_indices = self  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __getitem__(self, batch: int) -> Any:
+        progress, rank = progress_of(self._sampler), self._sampler.rank
+        deal, per_batch = progress.rest, self.batch_size // (progress.layout.batch_size or 1)
+        steps = range(deal.steps_of(rank))[batch * per_batch : (batch + 1) * per_batch]
+        keys = [deal.step(step, rank) for step in steps]
+        return keys[0] if per_batch == 1 and isinstance(keys[0], list) else keys

@@ -1,7 +1,7 @@
 """Helpers for PyTorch: collectives over a process group, device meshes, and training on packs."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -9,9 +9,10 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.utils.data import Dataset
 
 from croupier._base import checks
+from croupier._base.maker import digests_of
 from croupier.sampler.sampler import Sampler, progress_of
 
-__all__ = ["Packed", "check_ranks", "collate_packed", "gather", "mesh_rank"]
+__all__ = ["MicroBatches", "Packed", "check_ranks", "collate_packed", "gather", "mesh_rank"]
 
 _T = TypeVar("_T")
 _IGNORED = -100  # the label that torch's cross-entropy skips
@@ -19,10 +20,10 @@ _CAUSES = {
     "plan": "a seed or data that differs by rank is the usual cause",
     "epoch": "call set_epoch and load_state_dict on every rank",
     "position": "call load_state_dict on every rank, and track the loader",
-    "world_size": "give every rank the same",
-    "batch_size": "give every rank the same",
-    "remainder": "give every rank the same",
 }
+_LONGEST_SHOWN = 300
+_ACCELERATE_DP = ("dp_replicate", "dp_shard")  # together they are "dp"
+_ACCELERATE_DIMS = {*_ACCELERATE_DP, "cp", "sp", "tp"}
 
 
 def gather(
@@ -50,8 +51,8 @@ def gather(
 
 
 def check_ranks(sampler: Sampler, *, group: "dist.ProcessGroup | None" = None) -> None:
-    """Raises a `RuntimeError` on every rank if they disagree on the plan, the epoch, the position
-    or how the plan is dealt. Every rank calls it."""
+    """Raises a `RuntimeError` on every rank if they disagree on the plan, the epoch, the position,
+    how the plan is dealt, or what a function in it has made so far. Every rank calls it."""
     _require_agreement(_all_gather(_describe(sampler), group))
 
 
@@ -60,10 +61,23 @@ def mesh_rank(mesh: DeviceMesh, *dims: str) -> tuple[int, int]:
 
     Args:
         mesh: A mesh with named dimensions.
-        *dims: The data-parallel ones, such as `"dp"`, or `"replicate", "shard"`.
+        *dims: The data-parallel ones, such as `"dp"`, or `"replicate", "shard"`. On the mesh of
+            accelerate's `ParallelismConfig`, `"dp"` serves whatever the sizes.
     """
+    if mesh is None:
+        raise TypeError(
+            "mesh is None; if the job has no mesh, as under DeepSpeed's sequence parallelism, "
+            "every process is data-parallel, so give the sampler no rank"
+        )
     names = mesh.mesh_dim_names or ()
-    if not dims or len(set(dims)) < len(dims) or not set(dims) <= set(names):
+    is_accelerates = names and set(names) <= _ACCELERATE_DIMS  # it leaves out those of size 1
+    if (
+        is_accelerates
+        and dims in [("dp",), _ACCELERATE_DP]
+        and mesh.size() == dist.get_world_size()
+    ):
+        dims = tuple(dim for dim in _ACCELERATE_DP if dim in names)
+    elif not dims or len(set(dims)) < len(dims) or not set(dims) <= set(names):
         raise ValueError(
             f"dims is {dims}, but must name the data-parallel dimensions, each once, "
             f"from the mesh's mesh_dim_names, {names}"
@@ -91,14 +105,41 @@ class Packed(Dataset[list[Any]]):
                 f"Packed needs a pack of indices, got {pack!r}; give the sampler a batch_size, "
                 "the number of packs in a step, or the loader sampler=... and batch_size=None"
             )
-        return [self.dataset[index] for index in pack]
+        return _read(self.dataset, pack)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+
+class MicroBatches(Dataset[Any]):
+    """A dataset whose key is a micro-batch, and whose item is that micro-batch collated.
+
+    With a sampler that splits its steps into micro-batches, `DataLoader(MicroBatches(dataset,
+    collate_fn), batch_sampler=sampler, collate_fn=list)` yields one list for each update.
+    """
+
+    def __init__(self, dataset: Any, collate_fn: Callable[[list[Any]], Any]) -> None:
+        if not callable(collate_fn):
+            raise TypeError(
+                f"collate_fn must be a function of a list of samples, got {checks.show(collate_fn)}"
+                "; pass one such as torch.utils.data.default_collate"
+            )
+        self.dataset, self.collate_fn = dataset, collate_fn
+
+    def __getitem__(self, micro_batch: Sequence[int]) -> Any:
+        if not isinstance(micro_batch, Iterable):
+            raise TypeError(
+                f"MicroBatches needs a list of indices, got {micro_batch!r}; give the sampler "
+                "split=cr.Split(..., micro_batches=k), or a split with a budget"
+            )
+        return self.collate_fn(_read(self.dataset, micro_batch))
 
     def __len__(self) -> int:
         return len(self.dataset)
 
 
 def collate_packed(
-    packs: Sequence[Any], *, pad_to: int | None = None, pad_id: int = 0
+    packs: Sequence[Any], *, pad_to: int | None = None, pad_id: int = 0, seq_idx: bool = False
 ) -> dict[str, Any]:
     """Joins packs into the inputs of a causal language model.
 
@@ -106,37 +147,42 @@ def collate_packed(
     `input_ids`, `labels`, `position_ids`, `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and
     `max_length_k`. Positions restart at each sample, and its first label is -100, so that no
     sample is predicted from the one before. `use_cache` is False, because a model that makes a
-    cache stops looking for boundaries, and attends across them.
+    cache stops looking for boundaries, and attends across them. So does a model that takes no
+    `position_ids`.
 
     Args:
         packs: A list of packs, or one pack. A sample is a sequence of token ids, or a dict with
-            `input_ids` and, if some are not to be learnt, `labels`.
+            `input_ids` and, if some are not to be learnt, `labels`. If it has `position_ids` too,
+            they are kept, and each restart at 0 counts as a new sample.
         pad_to: Gives each pack a row of this length instead. A row's padding counts as one more
             sample, whose labels are all -100.
         pad_id: The token to pad with.
+        seq_idx: Adds `seq_idx`, the number of each token's sample, which convolutions and
+            state-space layers need to keep samples apart.
     """
     pad_to = checks.optional_count("pad_to", pad_to, least=1)
     pad_id = checks.count("pad_id", pad_id)
+    seq_idx = checks.flag("seq_idx", seq_idx)
     packs = packs if _holds_packs(packs) else [packs]
     samples = []
     for place, pack in enumerate(packs):
-        row = [_tokens_and_labels(sample) for sample in pack]
+        row = [_columns(sample) for sample in pack]
         if pad_to is not None:
-            if (spare := pad_to - sum(len(tokens) for tokens, _ in row)) < 0:
+            if (spare := pad_to - sum(len(tokens) for tokens, _, _ in row)) < 0:
                 raise ValueError(
                     f"pad_to is {pad_to}, but pack {place} has {pad_to - spare} tokens; "
                     "pad to the plan's capacity, and plan with the samples' true lengths"
                 )
-            row.append((torch.full((spare,), pad_id), torch.full((spare,), _IGNORED)))
+            padding = torch.full((spare,), pad_id), torch.full((spare,), _IGNORED)
+            row.append((*padding, torch.arange(spare)))
         samples += row
-    tokens, labels = (torch.cat(column) for column in zip(*samples, strict=True))
-    lengths = torch.tensor([len(each) for each, _ in samples if len(each)], dtype=torch.int64)
-    bounds = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-    positions = torch.arange(len(tokens)) - bounds[:-1].repeat_interleave(lengths)
-    rows, longest = 1 if pad_to is None else len(packs), max(lengths.tolist(), default=0)
-    return {
+    tokens, labels, positions = (torch.cat(column) for column in zip(*samples, strict=True))
+    is_first = positions == 0
+    bounds = torch.nn.functional.pad(is_first.nonzero().flatten(), (0, 1), value=len(tokens))
+    rows, longest = 1 if pad_to is None else len(packs), max(bounds.diff().tolist(), default=0)
+    inputs = {
         "input_ids": tokens.view(rows, -1),
-        "labels": labels.masked_fill(positions == 0, _IGNORED).view(rows, -1),
+        "labels": labels.masked_fill(is_first, _IGNORED).view(rows, -1),
         "position_ids": positions.view(rows, -1),
         "cu_seq_lens_q": bounds.int(),
         "cu_seq_lens_k": bounds.int(),
@@ -144,6 +190,17 @@ def collate_packed(
         "max_length_k": longest,
         "use_cache": False,
     }
+    if seq_idx:
+        inputs["seq_idx"] = (is_first.cumsum(0) - 1).int().view(rows, -1)
+    return inputs
+
+
+def _read(dataset: Any, keys: Iterable[Any]) -> list[Any]:
+    """In one call where a `DataLoader` would, unless that gives a batch already collated."""
+    keys, read_many = list(keys), getattr(dataset, "__getitems__", None)
+    if read_many and isinstance(samples := read_many(keys), list):
+        return samples
+    return [dataset[key] for key in keys]
 
 
 def _holds_packs(entries: Sequence[Any]) -> bool:
@@ -152,7 +209,8 @@ def _holds_packs(entries: Sequence[Any]) -> bool:
     return isinstance(inner, Mapping | Sequence) or getattr(inner, "ndim", 0) > 0
 
 
-def _tokens_and_labels(sample: Any) -> tuple[torch.Tensor, torch.Tensor]:
+def _columns(sample: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Its tokens, labels and positions."""
     fields = sample if isinstance(sample, Mapping) else {"input_ids": sample}
     tokens = torch.as_tensor(fields["input_ids"], dtype=torch.int64)
     labels = torch.as_tensor(fields.get("labels", tokens), dtype=torch.int64)
@@ -161,7 +219,21 @@ def _tokens_and_labels(sample: Any) -> tuple[torch.Tensor, torch.Tensor]:
             f"a sample has input_ids of shape {tuple(tokens.shape)} and labels of shape "
             f"{tuple(labels.shape)}; both must be flat, equally long and not shifted"
         )
-    return tokens, labels
+    if (own := fields.get("position_ids")) is None:
+        return tokens, labels, torch.arange(len(tokens))
+    positions = torch.as_tensor(own, dtype=torch.int64)
+    if positions.shape != tokens.shape or not _counts_from_0(positions):
+        raise ValueError(
+            f"a sample of {len(tokens)} tokens has position_ids {checks.show(positions.tolist())}, "
+            "from which a model cannot tell its boundaries; give one for each token, counting up "
+            "from 0 in each piece, or leave them out"
+        )
+    return tokens, labels, positions
+
+
+def _counts_from_0(positions: torch.Tensor) -> bool:
+    following = torch.nn.functional.pad(positions + 1, (1, 0))[:-1]
+    return bool(((positions == 0) | (positions == following)).all())
 
 
 def _all_gather(value: _T, group: "dist.ProcessGroup | None") -> list[_T]:
@@ -172,24 +244,44 @@ def _all_gather(value: _T, group: "dist.ProcessGroup | None") -> list[_T]:
     return values
 
 
-def _describe(sampler: Sampler) -> dict[str, Any]:
-    return {
-        **sampler.state_dict(),
-        "calls": repr(sampler.plan),
-        "world_size": sampler.world_size,
-        **progress_of(sampler).layout._asdict(),
-    }
+class _Description(NamedTuple):
+    """What ranks compare. It holds no plan or split, whose arrays may be large."""
+
+    settings: dict[str, tuple[object, str]]  # each to compare, and to show
+    digests: dict[tuple[str, int], bytes]
 
 
-def _require_agreement(ranks: list[dict[str, Any]], ignoring: str = "") -> None:
-    for key, cause in _CAUSES.items():
-        other = next((rank for rank, each in enumerate(ranks) if each[key] != ranks[0][key]), None)
-        if other is not None and key != ignoring:
-            ours, theirs = (
-                f"{each['calls']} ({each[key]})" if key == "plan" else each[key]
-                for each in (ranks[0], ranks[other])
-            )
-            raise RuntimeError(
-                f"ranks disagree on the {key}: rank 0 has {ours}, but rank {other} has {theirs}; "
-                f"{cause}"
-            )
+def _describe(sampler: Sampler) -> _Description:
+    state, layout = sampler.state_dict(), progress_of(sampler).layout._asdict()
+    settings = {"plan": (state["plan"], f"{_shorten(sampler.plan)} ({state['plan']})")}
+    places = {key: state[key] for key in ("epoch", "position")}
+    for key, value in {**places, "world_size": sampler.world_size, **layout}.items():
+        mark = getattr(value, "_fingerprint", None)
+        settings[key] = (mark, f"{_shorten(value)} ({mark})") if mark else (value, str(value))
+    return _Description(settings, digests_of(sampler.plan))
+
+
+def _shorten(value: object) -> str:
+    text, half = repr(value), _LONGEST_SHOWN // 2
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:half]} ... {text[-half:]}"
+
+
+def _require_agreement(ranks: list[_Description], ignoring: str = "") -> None:
+    for key, (value, ours) in ranks[0].settings.items():
+        for rank, each in enumerate(ranks):
+            other, theirs = each.settings[key]
+            if other != value and key != ignoring:
+                raise RuntimeError(
+                    f"ranks disagree on the {key}: rank 0 has {ours}, but rank {rank} has "
+                    f"{theirs}; {_CAUSES.get(key, 'give every rank the same')}"
+                )
+    firsts: dict[tuple[str, int], tuple[int, bytes]] = {}
+    for rank, each in enumerate(ranks):
+        for (name, epoch), digest in each.digests.items():
+            first, expected = firsts.setdefault((name, epoch), (rank, digest))
+            if digest != expected:
+                raise RuntimeError(
+                    f"ranks disagree on make({epoch}) of {name!r}: it gave rank {first} another "
+                    f"result than rank {rank}; give it the same data on every rank, and take its "
+                    "randomness from the epoch alone, as np.random.default_rng([seed, epoch]) does"
+                )

@@ -1,22 +1,36 @@
 """Plans for the transformers `Trainer` and its subclasses. Tested with transformers 5.27.1."""
 
+import sys
 from collections.abc import Callable
+from functools import partial
+from inspect import Parameter, signature
 from typing import Any
 
+import transformers
+from accelerate import DistributedType
 from accelerate.data_loader import BatchSamplerShard
+from torch.nn import Module
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import (
+    PreTrainedModel,
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+    TrainingArguments,
+)
 from transformers.trainer_callback import ExportableState
 
 from croupier._base import checks
-from croupier._base.errors import StateError
-from croupier._base.plan import Plan
-from croupier.frameworks._loaders import length_in, require_length
+from croupier._base.errors import StateError, warn
+from croupier._base.plan import Plan, first_beyond
+from croupier.frameworks._loaders import length_in, require_length, require_version
+from croupier.frameworks.torch import collate_packed
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["PlanMixin"]
 
+_PASS_A_FUNCTION = "pass a function that makes the plan from the final dataset"
 _START_OVER = "set ignore_data_skip=True to let the Trainer pick an epoch and run all of it"
 _LOADER_OPTIONS = (
     "collate_fn",
@@ -29,12 +43,14 @@ _LOADER_OPTIONS = (
     "worker_init_fn",
 )
 
+require_version(transformers, "5.25")  # for get_resumed_dataloader
+
 
 class PlanMixin:
     """Makes a trainer follow a plan. List it first: `class PlanTrainer(PlanMixin, Trainer)`.
 
     An `Order` is dealt in batches of `per_device_train_batch_size`. Of `Batches`, each rank takes
-    one batch or pack at a time, whatever that option says. Evaluation is left as it is.
+    one batch or pack at a time, whatever that option says. Evaluation is sampled as usual.
 
     Args:
         *args: For the trainer.
@@ -45,6 +61,7 @@ class PlanMixin:
     """
 
     args: TrainingArguments
+    train_dataset: Any
 
     def __init__(
         self,
@@ -57,18 +74,28 @@ class PlanMixin:
             checks.instance("plan", plan, Plan, "pass one, or a function of the dataset")
         callback = CroupierCallback(strict=checks.flag("strict_plan", strict_plan))
         super().__init__(*args, **kwargs)
+        _refuse_other_loaders(self)
+        _keep_packs_apart(self)
+        if not callable(plan):
+            _warn_of_moved_rows(self.args)
         self._make_plan = plan if callable(plan) else lambda dataset: plan
         self.add_callback(callback)  # type: ignore[attr-defined]
 
     def get_train_dataloader(self) -> Tracked[Any]:
         """The trainer's own loader, with the plan in place of its sampler."""
+        if _is_from_datasets(self.train_dataset, "DatasetDict"):
+            raise TypeError(
+                "train_dataset is a DatasetDict, but a plan indexes one dataset; join them with "
+                "datasets.concatenate_datasets, and plan over cr.parts of their sizes"
+            )
         usual = super().get_train_dataloader()  # type: ignore[misc]
         batcher, rank, world_size = usual.batch_sampler, 0, 1
         if isinstance(batcher, BatchSamplerShard):  # it knows which ranks are data-parallel
             rank, world_size = batcher.process_index, batcher.num_processes
             batcher = batcher.batch_sampler
         _require_default_sampling(self.args, getattr(batcher, "sampler", batcher))
-        plan = self._make_plan(usual.dataset)
+        plan = self._make_plan(_with_all_columns(usual.dataset, self.train_dataset))
+        _require_rows(plan, usual.dataset)
         sampler = Sampler(
             plan,
             batch_size=None if plan._is_batched else batcher.batch_size,
@@ -164,6 +191,89 @@ def _require_default_sampling(args: TrainingArguments, sampler: object) -> None:
     if not isinstance(sampler, RandomSampler | SequentialSampler):
         raise ValueError(
             f"this trainer samples with a {type(sampler).__name__}, which the plan would replace; "
-            "leave train_sampling_strategy at its default, and use a dataset with a length and a "
-            "trainer with no sampler of its own"
+            "leave train_sampling_strategy or batch_sampler at its default, and use a dataset "
+            "with a length and a trainer with no sampler of its own"
         )
+
+
+def _refuse_other_loaders(trainer: Any) -> None:
+    """Both put a loader of their own around the one that they are given."""
+    if (size := trainer.get_sp_size()) > 1:
+        raise ValueError(
+            f"parallelism_config has sp_size={size}, whose loader a plan cannot follow or resume; "
+            "set it to 1, or write the loop with croupier.frameworks.accelerate.prepare"
+        )
+    if trainer.accelerator.distributed_type == DistributedType.XLA:
+        raise ValueError(
+            "the Trainer runs on XLA, whose loader a plan cannot replace; write the loop with "
+            "croupier.frameworks.accelerate.prepare"
+        )
+
+
+def _keep_packs_apart(trainer: Any) -> None:
+    collate = trainer.data_collator
+    if getattr(collate, "func", collate) is not collate_packed:
+        return
+    if (size := trainer.get_cp_size()) > 1:
+        raise ValueError(
+            f"parallelism_config has cp_size={size}, under which attention crosses the samples "
+            "that collate_packed joins; set it to 1, or pad batches from cr.batch_by_length"
+        )
+    models = [each for each in trainer.model.modules() if isinstance(each, PreTrainedModel)]
+    if models and not any(map(_sees_boundaries, models)):
+        warn(
+            f"{type(models[0]).__name__} takes no position_ids, so the samples that collate_packed "
+            "joins will see each other; pad batches from cr.batch_by_length instead"
+        )
+    if models and _accepts(trainer.model, "seq_idx"):
+        options = {"seq_idx": True, **getattr(collate, "keywords", {})}
+        trainer.data_collator = partial(collate, **options)
+
+
+def _sees_boundaries(model: PreTrainedModel) -> bool:
+    names = signature(model.forward).parameters.keys()
+    takes_any = not names.isdisjoint({"position_ids", "cu_seq_lens_q", "seq_idx"})
+    return takes_any or model.config.model_type == "mamba2"  # it finds seq_idx in its kwargs
+
+
+def _accepts(model: Module, name: str) -> bool:
+    parameters = signature(model.forward).parameters.values()
+    return any(each.name == name or each.kind is Parameter.VAR_KEYWORD for each in parameters)
+
+
+def _warn_of_moved_rows(args: TrainingArguments) -> None:
+    """TRL's `SFTTrainer` has both options."""
+    if not hasattr(args, "packing"):
+        return
+    is_left_alone = (getattr(args, "dataset_kwargs", None) or {}).get("skip_prepare_dataset")
+    moving = [option for option in ("packing", "shuffle_dataset") if getattr(args, option, False)]
+    if moving and not is_left_alone:
+        warn(
+            f"with {moving[0]}=True the trainer moves the dataset's rows, so this plan's indices "
+            f"name other rows than it was made for; {_PASS_A_FUNCTION}"
+        )
+
+
+def _is_from_datasets(value: object, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get("datasets"), kind, ()))
+
+
+def _with_all_columns(loaded: Any, given: Any) -> Any:
+    """The Trainer loads a copy without the columns that the model does not take."""
+    is_copy = (
+        all(_is_from_datasets(each, "Dataset") for each in (loaded, given))
+        and len(loaded) == len(given)
+        and set(loaded.column_names) < set(given.column_names)
+    )
+    return given if is_copy else loaded
+
+
+def _require_rows(plan: Plan, dataset: Any) -> None:
+    """Other datasets, such as `tokens.Sequences`, may take indices beyond their length."""
+    if isinstance(dataset, list | tuple) or _is_from_datasets(dataset, "Dataset"):
+        for samples in plan._possible_samples():
+            if (index := first_beyond(len(dataset), samples)) is not None:
+                raise ValueError(
+                    f"the plan draws index {index}, but the trainer's dataset has {len(dataset):,} "
+                    f"rows, perhaps since it was filtered or packed; {_PASS_A_FUNCTION}"
+                )

@@ -16,6 +16,7 @@ import torch.distributed as dist
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import DataLoader, Dataset
 
+from croupier._base.errors import CroupierWarning
 from tests.frameworks.harness import SIZE, Run
 from tests.launch import ROOT
 
@@ -91,16 +92,12 @@ def main(train, example):
                 _try_example(trial, example) if trial.options.get("example") else train(trial)
             except (ValueError, TypeError, RuntimeError) as error:
                 report = {"error": repr(error), "traceback": traceback.format_exc()}
-        ours = [str(w.message) for w in caught if _is_croupiers(str(w.message))]
+        ours = [str(w.message) for w in caught if w.category is CroupierWarning]
         report |= {"batches": trial.batches, "notes": trial.notes, "warnings": ours}
         (trial.folder / f"rank{RANK}.json").write_text(json.dumps(report))
         for worker in multiprocessing.active_children():
             worker.terminate()  # or collecting an abandoned loader waits five seconds for each
         _wait_for_all()
-
-
-def _is_croupiers(message):
-    return "sampler state" in message or "set_epoch" in message
 
 
 def _try_example(trial, example):
@@ -111,6 +108,7 @@ def _try_example(trial, example):
         def record(optimizer, *_, weights=weights, stop=stop):
             if len(weights) == stop:
                 raise Crash
+            trial.note("rates", optimizer.param_groups[0]["lr"])
             tensors = [each for group in optimizer.param_groups for each in group["params"]]
             weights.append(sum(each.double().square().sum().item() for each in tensors))
 

@@ -1,5 +1,7 @@
+from unittest.mock import patch
+
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, ParallelismConfig
 from torch.utils.data import DataLoader
 
 import croupier as cr
@@ -19,7 +21,12 @@ def loader_of(trial, accelerator):
         loader = accelerator.prepare(loader)
     if options.get("only_track"):
         return sampler.track(loader)
-    return prepare(accelerator, loader, strict=options.get("strict", True))
+    # On the CPU, accelerate prepares no model under such a config.
+    sizes = options.get("parallelism")
+    with patch.object(
+        accelerator.state, "parallelism_config", sizes and ParallelismConfig(**sizes)
+    ):
+        return prepare(accelerator, loader, strict=options.get("strict", True))
 
 
 def train(trial):

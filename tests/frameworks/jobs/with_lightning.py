@@ -1,8 +1,11 @@
+import os
+from unittest.mock import patch
+
 import lightning as L
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
-from torch.utils.data import DataLoader
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
+from torch.utils.data import DataLoader, Dataset
 
 import croupier as cr
 from croupier.frameworks.lightning import SamplerCallback
@@ -71,8 +74,51 @@ class TensorParallel(DDPStrategy):
         return {"num_replicas": 1, "rank": 0}
 
 
+class Noise(Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return torch.rand(())
+
+
+class Evaluated(L.LightningModule):
+    def __init__(self, trial):
+        super().__init__()
+        self.trial = trial
+
+    def configure_model(self):
+        pass
+
+    def validation_step(self, batch):
+        self.trial.receive(batch.tolist())
+
+    test_step = predict_step = validation_step
+
+
+def evaluate(trial, stage, dataset, strategy, **seat):
+    sampler = cr.Sampler(cr.indices(dataset), batch_size=2, **seat)
+    loader = DataLoader(dataset, batch_sampler=sampler, num_workers=trial.run.workers)
+    trainer = L.Trainer(
+        accelerator="cpu",
+        devices=2,
+        strategy=strategy,
+        plugins=LightningEnvironment(),
+        callbacks=[SamplerCallback()],
+        barebones=True,
+    )
+    getattr(trainer, stage)(Evaluated(trial), sampler.track(loader))
+
+
 def train(trial):
     options = trial.options
+    if options.get("seed_workers"):
+        with patch.dict(os.environ):
+            L.seed_everything(0, workers=True)
+            return evaluate(trial, "validate", Noise(), DDPStrategy())
+    if stage := options.get("model_parallel"):
+        strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
+        return evaluate(trial, stage, range(4), strategy, **options.get("seat", {}))
     strategy = TensorParallel if options.get("tensor_parallel") else DDPStrategy
     callback = SamplerCallback(strict=options.get("strict", True))
     trainer = L.Trainer(
