@@ -31,11 +31,12 @@ cdef int64_t MAX_SIZE = 2**62
 cdef class Owner:
     """Has NumPy allocate a table, since it asks for huge pages, which speed up random reads."""
 
-    cdef unsigned char[::1] memory
+    cdef object memory  # a view of it would take more room than a small table
 
     cdef void* allocate(self, Py_ssize_t count, Py_ssize_t size) except NULL:
         self.memory = np.empty(count * size, np.uint8)
-        return &self.memory[0]
+        cdef unsigned char[::1] view = self.memory
+        return &view[0]
 
 
 def hashes(uint64_t key, counters):

@@ -116,13 +116,16 @@ class Changed(Plan):
 
     def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         slots = np.argsort(positions, kind="stable")
-        positions, parts, stop = positions[slots], [], len(positions)
+        positions, runs, stop = positions[slots], [], len(positions)
         while stop:
             plan = self._as_of(epoch, int(positions[stop - 1]) + 1)
-            first = int(np.searchsorted(positions, plan._start_in(epoch)))
-            parts.append((slots[first:stop], plan._read(positions[first:stop], epoch, part)))
-            stop = first
-        return Table.merge(parts[::-1])
+            start = int(np.searchsorted(positions, plan._start_in(epoch)))
+            runs.append((plan, slice(start, stop)))
+            stop = start
+        runs.reverse()  # a forgotten stage is made again from the one before
+        return Table.merge(
+            [(slots[run], plan._read(positions[run], epoch, part)) for plan, run in runs]
+        )
 
     def _possible_samples(self) -> Samples:
         for plan in self._plans():

@@ -14,8 +14,9 @@ from croupier.changes.joins import Stock, order_under
 from croupier.orders.order import Order
 from croupier.orders.sources import subset
 
-# Stages that hold an epoch are kept while they are this few, or hold this few samples in all.
-_MOST_STAGES, _MOST_SAMPLES = 2, 2**22
+_MOST_SAMPLES = 2**22  # in the stages that are remembered, if there are more than two
+_MOST_STAGES = 64
+_LANDMARKS = 16  # every so many stages, one that holds next to nothing is remembered for good
 
 
 class Place(NamedTuple):
@@ -35,7 +36,8 @@ class Stage:
         self.plan, self._before, self._place = plan, before, place or Place(0, 0)
         self.epoch, self._same_length = self._place.epoch, False
         self._is_midway: bool = before is not None and before._has_dealt(self._place)
-        self._holding: deque[Stage] = deque() if before is None else before._holding
+        self._number: int = 0 if before is None else before._number + 1
+        self._recent: deque[Stage] = deque() if before is None else before._recent
         self._lengths: dict[int, int] = {}
         self._made: _Contents | None = None
         self._same_length = self._contents.later._same_length
@@ -84,11 +86,11 @@ class Stage:
             stock = before.stock_at(self._place).join(order)
         self._made = contents = _Contents(self.plan, stock)
         is_lazy = isinstance(stock.left, range) and not isinstance(self.plan, CachedBatches)
-        if not is_lazy:
-            self._samples, holding = len(order), self._holding
-            holding.append(self)
-            while len(holding) > _MOST_STAGES and len(holding) * self._samples > _MOST_SAMPLES:
-                holding.popleft()._made = None
+        samples = 1 if is_lazy else len(order) + 1
+        if self._number % _LANDMARKS or samples * _MOST_STAGES * _LANDMARKS > _MOST_SAMPLES:
+            self._recent.append(self)
+            while len(self._recent) > min(max(_MOST_SAMPLES // samples, 2), _MOST_STAGES):
+                self._recent.popleft()._made = None
         return contents
 
 
