@@ -6,7 +6,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier.orders.capping import cap_weights
 
 
 def model(weights, caps, draws):
@@ -34,14 +33,14 @@ def test_it_agrees_with_the_model(sources, scale, data):
     caps = [size * each // 10 for size, each in zip(sizes, tenths, strict=True)]
     room = sum(cap for cap, weight in zip(caps, weights, strict=True) if weight)
     draws, passes = data.draw(st.integers(0, room)), np.array(tenths) / 10
-    counts = cap_weights(weights, sizes, draws=draws, passes=passes)
+    counts = cr.cap_weights(weights, sizes, draws=draws, passes=passes)
     assert counts.tolist() == model(weights, caps, draws)
     assert counts.sum() == draws
     assert (counts <= caps).all()
-    in_tenths = cap_weights(np.array(weights) / 10, sizes, draws=draws, passes=passes)
+    in_tenths = cr.cap_weights(np.array(weights) / 10, sizes, draws=draws, passes=passes)
     assert in_tenths.tolist() == counts.tolist()
     with pytest.raises(ValueError, match=f"allows only {room:,}"):
-        cap_weights(weights, sizes, draws=room + 1, passes=passes)
+        cr.cap_weights(weights, sizes, draws=room + 1, passes=passes)
 
 
 @pytest.mark.parametrize(
@@ -55,12 +54,12 @@ def test_it_agrees_with_the_model(sources, scale, data):
     ],
 )
 def test_cases(weights, sizes, draws, passes, expected):
-    assert cap_weights(weights, sizes, draws=draws, passes=passes).tolist() == expected
+    assert cr.cap_weights(weights, sizes, draws=draws, passes=passes).tolist() == expected
 
 
 def test_a_mix_makes_exactly_these_draws():
     sources = cr.parts([900, 50, 7])
-    counts = cap_weights([1, 1, 1], sources, draws=500, passes=[1, 2, 3])
+    counts = cr.cap_weights([1, 1, 1], sources, draws=500, passes=[1, 2, 3])
     drawn = cr.mix([each.shuffle() for each in sources], counts, size=500).to_numpy()
     assert np.bincount(np.searchsorted([900, 950], drawn, "right")).tolist() == [379, 100, 21]
 
@@ -79,4 +78,4 @@ def test_a_mix_makes_exactly_these_draws():
 )
 def test_bad_arguments(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        cap_weights(**{"weights": [1, 1], "sizes": [5, 5], "draws": 2, "passes": 1} | change)
+        cr.cap_weights(**{"weights": [1, 1], "sizes": [5, 5], "draws": 2, "passes": 1} | change)

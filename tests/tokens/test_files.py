@@ -31,11 +31,6 @@ each_file = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def written_long_ago(write):
     """With files of the same sizes in new/. A clock may not tick between two writes."""
     Path("new").mkdir()

@@ -21,11 +21,6 @@ DOCUMENTS = numbered([3, 0, 5, 1, 0, 4], start=1)
 ALL = flat(DOCUMENTS).tolist()
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def refused(paths, message, **options):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         tokens.read(paths, **options)

@@ -9,7 +9,6 @@ from torch.utils.data import DataLoader
 
 import croupier as cr
 from croupier import tokens
-from croupier.orders.capping import cap_weights
 from tests.tokens import files
 from tests.tokens.files import in_memory, numbered
 
@@ -57,7 +56,7 @@ def test_shares_of_draws_are_shares_of_tokens_and_no_token_is_lost_between_epoch
 
 
 def test_capped_passes():
-    counts = cap_weights([1, 1], DATA.parts, draws=100, passes=2)
+    counts = cr.cap_weights([1, 1], DATA.parts, draws=100, passes=2)
     plan = cr.mix([each.shuffle() for each in DATA.parts], counts, size=100)
     seen = np.concatenate([DATA[index]["input_ids"] for index in plan.to_numpy()])
     assert np.bincount(seen[seen >= 5000]).max() == 2
@@ -85,6 +84,14 @@ def test_a_job_resumes_on_other_ranks():
     assert list(map(sorted, before + after)) == list(map(sorted, whole))
 
 
+def test_whole_job_steps_are_the_same_on_any_number_of_ranks():
+    plan, split = mixed().batch(10).cycle(25), cr.Split()
+    before, state = steps_of(plan, 3, stop=13, split=split)
+    after, _ = steps_of(pickle.loads(pickle.dumps(plan)), 4, state, split=split)
+    wanted = [[DATA[index]["input_ids"].tolist() for index in batch] for batch in plan.tolist()]
+    assert before + after == wanted
+
+
 @pytest.mark.parametrize("order", [part(), part().shuffle(blocks=4), mixed(), mixed().cycle(9)])
 def test_a_report_and_a_collection_in_a_late_epoch(order):
     sampler = cr.Sampler(order, batch_size=3)
@@ -100,6 +107,7 @@ LOOK_UPS = {
     "by length": lambda order: cr.batch_by_length(order, ONES, 8),
     "pack": lambda order: cr.pack(order, ONES, 8),
     "by group": lambda order: cr.batch_by_group(order, ONES, 8),
+    "split": lambda order: cr.Sampler(order.batch(4), split=cr.Split(ONES)),
     "sort": lambda order: order.sort_by(ONES),
     "mix": lambda order: cr.mix([order], [1], lengths=ONES),
 }

@@ -1,17 +1,17 @@
-/* Kernels that cut a stream of documents. They trust _tokens.pyx to check their input. */
+/* Kernels that read and cut token streams. They trust _tokens.pyx to check their input. */
 #ifndef CROUPIER_TOKENS_H
 #define CROUPIER_TOKENS_H
 
 #include <stdint.h>
 
-/* Hashes a file's size, its time of change and whether it is deleted. Returns 0, or -1 and errno. */
+/* Hashes a file's size, time of change and whether it is deleted. Fails as `fstat` does. */
 int cr_stamp(int descriptor, uint64_t *stamp);
 
 typedef struct {
     int64_t size, place;
 } cr_read;
 
-/* Returns 1 if the file has all these bytes and, after them, this stamp; else 0, or -1 and errno. */
+/* Returns whether the file has all these bytes and then this stamp, or -1 with errno set. */
 int cr_read_at(int descriptor, const cr_read *reads, int64_t count, uint64_t stamp, char *out);
 
 /* Whether the values lie from 0 to `most`, and none is below the one before it. */

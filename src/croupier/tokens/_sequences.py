@@ -112,7 +112,7 @@ class Sequences:
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in self._options.items())
-        return f"Sequences({checks.show(self._corpora)}, {options})"
+        return f"Sequences({self._corpora}, {options})"
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"corpora": self._corpora, **self._options}, vars(self)
