@@ -8,34 +8,48 @@ theme:
 
 nav:
   - Quick start: index.md
+  - tutorial.md
   - plans.md
-  - Guides:
+  - Running a job:
+      - steps.md
       - resuming.md
+      - changes.md
       - evaluation.md
       - ranks.md
-      - batching.md
-      - imbalance.md
-      - mixtures.md
       - jobs.md
+  - Choosing and batching:
+      - pretraining.md
+      - mixtures.md
+      - imbalance.md
+      - batching.md
+      - contrastive.md
+      - shapes.md
+      - storage.md
+  - Looking at a plan:
       - reports.md
       - cli.md
-      - migration.md
   - Frameworks:
       - frameworks/torch.md
       - frameworks/lightning.md
       - frameworks/accelerate.md
       - frameworks/transformers.md
+      - frameworks/trl.md
+      - frameworks/sentence-transformers.md
       - frameworks/mmengine.md
       - frameworks/torchdata.md
       - frameworks/distributed-checkpoint.md
       - frameworks/jax.md
   - Reference:
+      - glossary.md
       - reference/core.md
+      - reference/tokens.md
       - reference/adapters.md
       - reference/drop-ins.md
       - guarantees.md
       - benchmarks.md
+      - training.md
       - comparison.md
+      - migration.md
 
 validation:
   anchors: warn
