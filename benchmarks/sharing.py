@@ -10,7 +10,7 @@ from transformers.trainer_pt_utils import BatchRebalanceSampler
 
 import croupier as cr
 from benchmarks.measure import Row, real_table, seconds, standard_lengths
-from croupier.sampler.split import Split
+from croupier import Split
 
 # The two balancing functions use none of these.
 UNUSED = ["numba", "areal.utils", "verl.protocol", "verl.utils", "verl.utils.device"]

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier.sampler.split import Split
+from croupier import Split
 
 AMOUNTS = [
     st.integers(0, 9),
@@ -288,8 +288,7 @@ def test_padded_floats_fit_exactly():
     assert list(map(len, rows_of(split, range(4), 1, min_size=2)[0])) == [2, 2]
 
 
-def test_a_split_is_a_value(monkeypatch):
-    monkeypatch.setattr(cr, "Split", Split, raising=False)
+def test_a_split_is_a_value():
     lengths = np.array([3, 1, 2])
     splits = {
         "Split()": Split(),

@@ -180,9 +180,10 @@ def drawn(plan: Plan, name: str, size: int) -> NDArray[np.bool_]:
 
 def require_entries(name: str, size: int, samples: range | Ints) -> None:
     if (first := first_beyond(size, samples)) is not None:
+        stream = "; a token stream's indices hold their epoch, and can look up nothing"
         raise ValueError(
-            f"{name} has {size:,} entries, but index {first} is drawn; "
-            f"{name} is looked up by index, so it must cover the whole dataset"
+            f"{name} has {size:,} entries, but index {first} is drawn; {name} is looked up by "
+            f"index, so it must cover the whole dataset{stream * (first >= 2**40)}"
         )
 
 

@@ -17,7 +17,7 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
         "place": (progress.epoch, progress.start, progress.status.value),
         "pass": progress.seat and (*progress.seat, progress.steps_done),
         "is_pinned": progress.is_pinned,
-        "process": progress.process,
+        "process": progress.misuse.process,
     }
     return attributes | {"_progress": plain}
 
@@ -32,7 +32,7 @@ def restore(saved: dict[str, Any]) -> dict[str, Any]:
         rank, world_size, progress.steps_done = plain["pass"]
         progress.seat = Seat(rank, world_size)
     progress.is_pinned = plain["is_pinned"]
-    progress.process = plain.get("process", progress.process)
+    progress.misuse.process = plain.get("process", progress.misuse.process)
     return saved | {"_progress": progress}
 
 

@@ -1,7 +1,5 @@
 """How far a sampler has come, and the rules for passes and epochs."""
 
-import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum, auto
 from typing import Any
@@ -11,9 +9,8 @@ from croupier._base.errors import StateError, warn
 from croupier._base.plan import Plan
 from croupier.sampler.deal import Deal
 from croupier.sampler.layout import Layout
+from croupier.sampler.misuse import Misuse
 from croupier.sampler.ranks import Ranks, Seat
-
-_MOST_RESTARTS = 3  # of one epoch in a row, before it looks like a mistake
 
 
 class Status(StrEnum):
@@ -30,8 +27,7 @@ class Progress:
     def __init__(self, plan: Plan, layout: Layout, ranks: Ranks) -> None:
         self.plan, self.layout, self.ranks = plan, layout, ranks
         self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
-        self.process = os.getpid()
-        self._has_warned_of: set[str] = set()
+        self.misuse = Misuse()
         self._moves = 0  # a pass counts only until the next one
         self._replans = 0
         self.move(0)
@@ -43,7 +39,7 @@ class Progress:
         self.is_pinned = False  # the user asked for this epoch by number, since the last step
         self.seat: Seat | None = None  # of the pass that has begun
         self._rest: Deal | None = None
-        self._restarts = 0
+        self.misuse.restarts = 0
         self.delivered: tuple[Deal, int] | None = None  # the step of a tracked pass
         self._moves += 1
 
@@ -72,11 +68,9 @@ class Progress:
 
     @property
     def position(self) -> int:
-        return (
-            self.rest.position_after(self.steps_counted, self.seat.rank)
-            if self.seat
-            else self.start
-        )
+        if not self.seat:
+            return self.start
+        return self.rest.position_after(self.steps_counted, self.seat.rank)
 
     @property
     def is_at_end(self) -> bool:
@@ -118,7 +112,8 @@ class Progress:
         if self.seat:
             deal = self.layout.deal(plan, self.epoch, position, self.seat.world_size)
             if deal.steps or self.status is not Status.FINISHED:
-                self.start, self._restarts, self._replans = position, 0, self._replans + 1
+                self.start, self.misuse.restarts = position, 0
+                self._replans += 1
                 self._enter(deal, self.seat)
                 self.status = Status.WITHIN_STEP if is_within else self.status
         self.plan = plan
@@ -169,36 +164,13 @@ class Progress:
         self.steps_done, self.is_pinned = done, False
         self.status = _FINISHED if done >= self._steps else _RUNNING
 
-    def warn_once(self, message: str) -> None:
-        if message not in self._has_warned_of:
-            self._has_warned_of.add(message)
-            warn(message)
-
-    def _warn_of_misuse(self) -> None:
-        data = sys.modules.get("torch.utils.data")
-        if self.process != os.getpid() and data and data.get_worker_info():
-            self.warn_once(
-                "this sampler was made in another process, but runs in a loader's worker, so every "
-                "worker repeats the same samples and the state never moves; give the DataLoader a "
-                "dataset that takes an index, and batch_sampler=sampler"
-            )
-        was_broken_off = (
-            self.status is not Status.FINISHED and self.steps_done > 1
-        )  # more than a peek
-        if was_broken_off and not (self.is_pinned or self.plan._same_every_epoch):
-            self._restarts += 1
-            if self._restarts == _MOST_RESTARTS:
-                self.warn_once(
-                    "pass after pass is broken off, and each begins the same epoch again, so the "
-                    "same samples keep coming; loop over sampler.epochs(stop), call set_epoch, or "
-                    "make the epochs as short as the passes with plan.cycle(size)"
-                )
-
     def _begin(self) -> int:
-        self._warn_of_misuse()
-        moves_on = self.status is Status.FINISHED or (
-            self.status is Status.LOADED and not self.is_pinned and self.is_at_end
-        )
+        self.misuse.begins_pass()
+        moves_on = self.is_at_end and self.status is not Status.FRESH and not self.is_pinned
+        is_unasked = not (moves_on or self.is_pinned or self.plan._same_every_epoch)
+        if is_unasked and self.steps_done > 1:  # one step is only a peek
+            self.misuse.restarts_epoch()
+        # The position lies before `start` if a step was broken off after a replan within it.
         epoch, start = (
             (self.epoch + 1, 0) if moves_on else (self.epoch, min(self.start, self.position))
         )

@@ -284,11 +284,7 @@ class Sampler:
     def _warn_unless_aligned(self, whole: Deal) -> None:
         start = self._progress.start
         if whole.epoch == self.epoch and start and whole.step_at(start) is None:
-            self._progress.warn_once(
-                f"this job resumed epoch {self.epoch} at position {start:,}, between two of its "
-                "own steps, but step and seek count those of an uninterrupted epoch; to go back to "
-                "a step of this run, load the state that was saved there"
-            )
+            self._progress.misuse.counts_other_steps(self.epoch, start)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.dump(vars(self))

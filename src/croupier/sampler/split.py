@@ -27,9 +27,9 @@ class Split:
     that choice may improve in a later release.
 
     Examples:
-        >>> Split().share(range(5), 2)
+        >>> cr.Split().share(range(5), 2)
         [[0, 1, 2], [3, 4]]
-        >>> sorted(Split([9, 7, 3, 1]).share(range(4), 2))
+        >>> sorted(cr.Split([9, 7, 3, 1]).share(range(4), 2))
         [[0, 3], [1, 2]]
 
     Args:
