@@ -10,12 +10,15 @@ from croupier.batches.batches import Batches
 from croupier.batches.by_class import class_batches
 from croupier.batches.by_group import batch_by_group
 from croupier.batches.by_length import batch_by_length
+from croupier.batches.distinct import batch_distinct
+from croupier.batches.edges import bucket_edges
 from croupier.batches.made import batches_from
 from croupier.batches.mixing import mix_batches
 from croupier.batches.packing import pack, pieces
 from croupier.orders.cached import order_from
 from croupier.orders.capping import cap_weights
 from croupier.orders.classes import balanced, repeat_factors
+from croupier.orders.dividing import divide
 from croupier.orders.mixing import mix
 from croupier.orders.order import Order
 from croupier.orders.sources import concat, indices, parts, subset, where
@@ -36,10 +39,13 @@ __all__ = [
     "balanced",
     "batch_by_group",
     "batch_by_length",
+    "batch_distinct",
     "batches_from",
+    "bucket_edges",
     "cap_weights",
     "class_batches",
     "concat",
+    "divide",
     "indices",
     "mix",
     "mix_batches",

@@ -71,6 +71,14 @@ def test_a_split_that_would_leak_is_refused():
         cr.indices(10).shuffle()[:8]
 
 
+@pytest.mark.parametrize(
+    "order", [cr.mix(cr.parts([9, 1]), [1, 1]), cr.repeated([1, 2.5]), cr.balanced([0, 0, 1])]
+)
+def test_a_split_after_oversampling_is_told_to_divide_first(order):
+    with pytest.raises(ValueError, match=r"cr.divide\(.*before mixing or repeating"):
+        order[:2]
+
+
 def test_a_huge_split_is_lazy():
     fixed = cr.indices(2**62).shuffle().at_epoch(0)
     train = cr.indices(2**62)[fixed[10**18 :]].shuffle().interleave(4096)

@@ -7,13 +7,14 @@ container nor a later change to it can affect a plan.
 import numbers
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from croupier._base.checks import MAX_SIZE, holdable, show
+from croupier._base.checks import MAX_SIZE, holdable, is_many, show
 
 Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
@@ -78,23 +79,42 @@ def mask(name: str, values: ArrayLike) -> NDArray[np.bool_]:
     return array.astype(bool)
 
 
-def labels(name: str, values: ArrayLike) -> tuple[NDArray[Any], Codes]:
+def labels(name: str, values: ArrayLike, *, ndim: int = 1) -> tuple[NDArray[Any], Codes]:
     """The distinct numbers or strings, sorted, and the place of each value among them."""
-    array = _array(name, values, 1)
-    holdable(name, len(array))
-    if array.dtype.kind in "OT" and array.size and isinstance(array[0], str | bytes):
-        kind, entries = str if isinstance(array[0], str) else bytes, array.tolist()
+    array = label_values(name, values, ndim=ndim)
+    flat = array.ravel()
+    distinct, codes = _encode_objects(flat.tolist()) if flat.dtype.kind in "OT" else encode(flat)
+    return distinct, shared(codes.reshape(array.shape))
+
+
+def label_rows(name: str, values: ArrayLike) -> tuple[NDArray[Any], Codes]:
+    """`labels` of one value for each sample, or of a row of them. All columns share the codes."""
+    ndim = len(getattr(values, "shape", ()))
+    if ndim < 2 and is_many(values) and len(values) and is_many(first := next(iter(values))):
+        values, ndim = values.to_pylist() if hasattr(values, "to_pylist") else list(values), 2
+        for place, row in enumerate(values):
+            if not is_many(row) or len(row) != len(first) or not len(row):
+                raise ValueError(
+                    f"{name}[{place}] is {show(row)}, but {name} must be rows of one length, "
+                    "above 0; fill a short row by repeating one of its own values"
+                )
+    return labels(name, values, ndim=2 if ndim > 1 else 1)
+
+
+def label_values(name: str, values: ArrayLike, *, ndim: int = 1) -> NDArray[Any]:
+    """All strings or all numbers, none missing and none rounded. It may be the caller's array."""
+    array = _array(name, values, ndim)
+    holdable(name, array.size)
+    if array.dtype.kind in "OT" and array.size and isinstance(array.item(0), str | bytes):
+        kind, entries = str if isinstance(array.item(0), str) else bytes, array.ravel().tolist()
         if not all(issubclass(each, kind) for each in set(map(type, entries))):
-            strings = np.array([isinstance(value, kind) for value in entries])
+            strings = np.reshape([isinstance(value, kind) for value in entries], array.shape)
             refuse(name, array, ~strings, "all strings or all numbers, with none missing")
-        distinct, codes = _encode_objects(entries)
-    else:
-        array = array if array.dtype.kind in "SUMm" else _numeric(name, array)
-        if array.dtype.kind in "fMm":
-            refuse(name, array, np.isnan(array), "present")
-        is_rounded = _is_rounded(array)
-        distinct, codes = _encode_objects(_exact(values, array)) if is_rounded else encode(array)
-    return distinct, shared(codes)
+        return array
+    array = array if array.dtype.kind in "SUMm" else _numeric(name, array)
+    if array.dtype.kind in "fMm":
+        refuse(name, array, np.isnan(array), "present")
+    return _exact(values, array) if _is_rounded(array) else array
 
 
 def _encode_objects(values: Any) -> tuple[NDArray[Any], Codes]:
@@ -110,9 +130,10 @@ def _is_rounded(array: NDArray[Any]) -> bool:
 
 
 def _exact(values: ArrayLike, array: NDArray[Any]) -> NDArray[Any]:
-    pairs = zip(values, array.tolist(), strict=True)
+    given = values if array.ndim == 1 else np.asarray(values, object).flat
+    pairs = zip(given, array.ravel().tolist(), strict=True)
     exact = [int(own) if isinstance(own, numbers.Integral) else real for own, real in pairs]
-    return np.array(exact, object)
+    return np.array(exact, object).reshape(array.shape)
 
 
 def encode(values: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
@@ -168,11 +189,8 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
     if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
         values = values.to_pylist()  # or Arrow would fill a dictionary column's gaps with a value
     # As objects, a NaN among strings does not become "nan", and a long string widens no other.
-    has_text = isinstance(values, list | tuple) and any(
-        issubclass(kind, str | bytes) for kind in set(map(type, values))
-    )
     try:
-        array = np.asarray(values, object if has_text else None)
+        array = np.asarray(values, object if _has_text(values, ndim) else None)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} cannot be read as an array: {error}") from None
     if not array.ndim:
@@ -184,9 +202,16 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
         raise ValueError(f"{name} must hold {wanted} per entry, but its shape is {array.shape}")
     if hasattr(values, "filled"):  # a masked array, whose hidden values asarray would keep
         refuse(name, array, np.ma.getmaskarray(values), "unmasked")
-    if array.dtype.kind in "SU" and isinstance(values, list | tuple):
-        return np.array(values, object)  # rows of text
     return array
+
+
+def _has_text(values: ArrayLike, ndim: int) -> bool:
+    if not isinstance(values, Sequence) or isinstance(values, range | memoryview):
+        return False
+    kinds = set(map(type, values))
+    if ndim > 1 and all(issubclass(kind, Iterable) for kind in kinds):
+        kinds = set(map(type, chain.from_iterable(values)))
+    return any(issubclass(kind, str | bytes) for kind in kinds)
 
 
 def _numeric(name: str, array: NDArray[Any]) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from croupier._base.errors import warn
 from croupier._base.mixer import Mixer, default_size, source_weights
 from croupier._base.plan import Samples, require_entries
 from croupier._base.seeds import Seed
+from croupier.orders.draining import Drain
 from croupier.orders.order import Order, check_orders
 
 
@@ -22,6 +23,7 @@ def mix(
     seed: Seed = 0,
     lengths: ArrayLike | None = None,
     phases: Mapping[int, ArrayLike] | None = None,
+    replacement: bool = True,
 ) -> Order:
     """Draws from several orders, in exact shares. Shuffle the sources, not the mix.
 
@@ -40,15 +42,30 @@ def mix(
         seed: Decides where in each stretch a source's draw falls.
         lengths: Each sample's tokens or seconds, by index. The weights are then shares of those.
         phases: New weights from the start of an epoch on, as `{epoch: weights}`. It needs `size`.
+        replacement: If false, an epoch holds every sample of the sources with a weight once. The
+            shares hold until a source runs out, and the others then keep their ratio. It excludes
+            `size` and `phases`.
     """
     sources = check_orders(orders)
     sizes = [len(source) for source in sources]
     weights = None if weights is None else source_weights("weights", weights, sizes)
     size, seed = checks.optional_count("size", size), seeds.check_seed(seed)
     lengths = None if lengths is None else arrays.amounts("lengths", lengths)
+    replacement = checks.flag("replacement", replacement)
+    if not replacement and (size is not None or phases):
+        raise ValueError(
+            f"replacement=False excludes {'phases' if phases else 'size'}, since each epoch holds "
+            "every sample once; use .cycle(size) for other epochs, and .then for new weights"
+        )
     changes = _check_phases({} if phases is None else phases, sizes, size)
     call = Call(
-        mix, sources, weights=weights, size=size, seed=seed, lengths=lengths, phases=changes or None
+        *(mix, sources),
+        weights=weights,
+        size=size,
+        seed=seed,
+        lengths=lengths,
+        phases=changes or None,
+        replacement=replacement,
     )
     natural = {0: np.array(sizes, np.int64)}
     given = changes if weights is None else {0: weights, **changes}
@@ -57,7 +74,10 @@ def mix(
         given = {epoch: exact.normalised(shares) / means for epoch, shares in given.items()}
     schedule = natural | given
     warn_of_overlap(sources, schedule.values())
-    return Mix(call, sources, schedule, default_size("size", size, sizes, schedule[0]), seed)
+    size = default_size("size", size, sizes, schedule[0])
+    if replacement:
+        return Mix(call, sources, schedule, size, seed)
+    return Drain(call, sources, schedule[0], size, seed)
 
 
 def warn_of_overlap(orders: Sequence[Order | None], schedule: Iterable[Numbers]) -> None:

@@ -98,8 +98,9 @@ class Slice(Order):
         if not source._same_every_epoch:
             raise ValueError(
                 "this order changes with the epoch, so a slice of it would hold other samples in "
-                "each, and a train/validation split would leak; use order.at_epoch(0)[a:b] for a "
-                "fixed part, or order[cr.indices(n)] for the first n of each epoch"
+                "each, and a train/validation split would leak; split with cr.divide(keys, "
+                "shares), before mixing or repeating. For other uses, order.at_epoch(0)[a:b] is a "
+                "fixed part, and order[cr.indices(n)] the first n of each epoch"
             )
         given = {"start": ends.start, "stop": ends.stop, "step": ends.step}
         ends = slice(

@@ -1,0 +1,122 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+"""Binds the kernels of choices.h. _choices.pyi says what each function does."""
+
+cimport cython
+
+include "guards.pxi"
+
+cdef extern from "choices.h" nogil:
+    ctypedef struct cr_keyed:
+        const int32_t* keys
+        int64_t size, width, kinds
+    ctypedef struct cr_key:
+        pass
+    ctypedef struct cr_drain:
+        pass
+    void cr_count_keys(cr_keyed, cr_key*)
+    int cr_keep_apart(cr_keyed, cr_key*, int64_t, int64_t, bint, int64_t, int32_t*)
+    void cr_price_edges(
+        const int64_t*, const int64_t*, int64_t, int64_t, bint, int64_t*, int64_t*, int64_t*,
+        int64_t*,
+    )
+    cr_drain* cr_drain_build(uint64_t, const int64_t*, const int64_t*, int64_t)
+    void cr_drain_free(cr_drain*)
+    void cr_drain_route(const cr_drain*, int64_t*, int64_t*, int64_t*, int64_t, int64_t*)
+    void cr_drain_count(const cr_drain*, int64_t, int64_t*)
+
+ctypedef const int32_t[:, ::1] Keys
+
+
+cdef cr_keyed checked_keys(Keys keys, int64_t kinds) except *:
+    require(0 < keys.shape[0] * keys.shape[1] <= INT32_MAX, "from 1 to 2**31 - 1 keys")
+    require_within[int32_t](np.ravel(keys), 0, kinds - 1)
+    return cr_keyed(&keys[0, 0], keys.shape[0], keys.shape[1], kinds)
+
+
+cdef int32_t[:, ::1] tallied(cr_keyed samples):
+    cdef int32_t[:, ::1] tallies = np.zeros((samples.kinds, sizeof(cr_key) // 4), np.int32)
+    with nogil:
+        cr_count_keys(samples, <cr_key*>&tallies[0, 0])
+    return tallies
+
+
+def count_keys(Keys keys not None, int64_t kinds):
+    return np.asarray(tallied(checked_keys(keys, kinds)))[:, 0]
+
+
+def keep_apart(
+    Keys keys not None, int64_t kinds, int64_t batches, int64_t most, bint drops, int64_t effort
+):
+    cdef cr_keyed samples = checked_keys(keys, kinds)
+    require(0 < batches <= samples.size and 0 < most <= samples.size, "samples for every batch")
+    require(drops or batches * most >= samples.size, "room for every sample")
+    require(0 < effort <= 1024, "an effort from 1 to 1024")
+    cdef int32_t[:, ::1] tallies = tallied(samples)
+    result = np.empty(samples.size, np.int32)
+    cdef int32_t[::1] homes = result
+    cdef int outcome
+    with nogil:
+        outcome = cr_keep_apart(
+            samples, <cr_key*>&tallies[0, 0], batches, most, drops, effort, &homes[0]
+        )
+    if outcome < 0:
+        raise MemoryError
+    return result if outcome else None
+
+
+def price_edges(Ints lengths not None, Ints below not None, int64_t price, bint is_high):
+    cdef Py_ssize_t size = lengths.shape[0], i
+    require(0 < size == below.shape[0] - 1 and below[0] == 0, "a running count of the lengths")
+    cdef bint rises = lengths[0] >= 0 and below[1] > 0
+    for i in range(1, size):
+        rises &= (lengths[i - 1] < lengths[i]) & (below[i] < below[i + 1])
+    require(rises, "lengths and counts that rise")
+    require(lengths[size - 1] <= 2**60 // <object>below[size], "at most 2**60 padded in all")
+    require(0 <= price <= <int64_t>1 << 60, "a price from 0 to 2**60")
+    result = np.empty((5, size + 1), np.int64)
+    cdef int64_t[:, ::1] out = result
+    with nogil:
+        cr_price_edges(
+            &lengths[0], &below[0], size, price, is_high,
+            &out[0, 0], &out[1, 0], &out[2, 0], &out[3, 0],
+        )
+    return tuple(result[:3])
+
+
+@cython.final
+cdef class DrainTree:
+    cdef cr_drain* drain
+    cdef int64_t sources, total
+
+    def __cinit__(self, uint64_t key, Ints weights not None, Ints sizes not None):
+        require(checked_sum(weights) > 0, "a weight above 0")
+        require(np.array_equal(np.sign(weights), np.sign(sizes)), "a size for each weight above 0")
+        self.sources, self.total = sizes.shape[0], checked_sum(sizes)
+        require(self.total <= <int64_t>1 << 62, "at most 2**62 draws")
+        with nogil:
+            self.drain = cr_drain_build(key, &weights[0], &sizes[0], self.sources)
+        if not self.drain:
+            raise MemoryError
+
+    def __dealloc__(self):
+        cr_drain_free(self.drain)
+
+    def route(self, draws):
+        own_draws = np.array(draws, np.int64)
+        cdef int64_t[::1] turns = own_draws
+        require_within[int64_t](turns, 0, self.total - 1)
+        cdef Py_ssize_t count = turns.shape[0]
+        result = np.arange(count, dtype=np.int64), np.empty(count, np.int64), own_draws
+        cdef int64_t[::1] slots = result[0], sources = result[1]
+        cdef int64_t[::1] spare = np.empty(2 * count, np.int64)
+        with nogil:
+            cr_drain_route(self.drain, &turns[0], &slots[0], &sources[0], count, &spare[0])
+        return result
+
+    def count(self, int64_t draws):
+        require(0 <= draws <= self.total, "no more draws than the sources have")
+        result = np.zeros(self.sources, np.int64)
+        cdef int64_t[::1] counts = result
+        with nogil:
+            cr_drain_count(self.drain, draws, &counts[0])
+        return result

@@ -1,0 +1,156 @@
+"""Batches in which no two samples share a key."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from croupier import _kernels
+from croupier._base import arrays, checks, exact
+from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
+from croupier._base.call import Call
+from croupier._base.checks import MAX_HELD
+from croupier._base.plan import drawn, require_entries
+from croupier._base.table import PLAIN, Table
+from croupier._kernels import _choices
+from croupier.batches.batches import Batches, CachedBatches
+from croupier.batches.sorting import check_batchable, in_sequence
+from croupier.orders.order import Order
+
+
+def batch_distinct(
+    order: Order, keys: ArrayLike, batch_size: int, *, drop_last: bool = False
+) -> Batches:
+    """Batches in which no two samples share a key, for losses with in-batch negatives.
+
+    There are as few as can be found, of about equal size. So a key that more samples have than
+    there would be batches makes all of them smaller.
+
+    Examples:
+        >>> sorted(cr.batch_distinct(cr.indices(6), ["a", "a", "b", "b", "c", "d"], 3).tolist())
+        [[0, 2, 4], [1, 3, 5]]
+
+    Args:
+        order: The samples. Shuffle it for new batch-mates in each epoch.
+        keys: Each sample's key or row of keys, by index, as numbers or strings. A key in one
+            column is the same key in any other.
+        batch_size: The most samples in a batch.
+        drop_last: Makes as many full batches as can be found, and leaves out the rest.
+    """
+    check_batchable(order)
+    names, codes = arrays.label_rows("keys", keys)
+    batch_size = checks.count("batch_size", batch_size, least=1)
+    drop_last = checks.flag("drop_last", drop_last)
+    rows = codes[:, None] if codes.ndim == 1 else codes
+    if not rows.shape[1] or len(order) * rows.shape[1] > MAX_HELD:
+        raise ValueError(
+            f"keys has {rows.shape[1]} columns for {len(order):,} items, but an epoch takes from "
+            "1 column to 2**31 - 1 keys in all; for shorter epochs, use order.cycle(size)"
+        )
+    if order._index_bound > len(rows):
+        drawn(order, "keys", len(rows))
+    call = Call(batch_distinct, order, codes, batch_size, drop_last=drop_last)
+    plan = _Distinct(call, order, rows, len(names), batch_size, drop_last)
+    if drop_last and len(order) >= batch_size:
+        plan._require_a_full_batch(names)
+    return plan
+
+
+class _Distinct(CachedBatches):
+    """The samples decide the number of batches, and their sequence decides the batch-mates.
+
+    So the number is searched for on the sorted samples, and the epoch's own sequence then gets
+    several times the effort to reach it. Should that fail, the search's batches serve.
+    """
+
+    _order: Order
+
+    def __init__(
+        self, call: Call, order: Order, keys: Codes, kinds: int, size: int, drop_last: bool
+    ) -> None:
+        super().__init__(call, order)
+        self._same_length, self._same_every_epoch = order._same_samples, order._same_every_epoch
+        self._keys, self._kinds, self._size, self._drops_last = keys, kinds, size, drop_last
+        self._count: int | None = None  # kept where every epoch has the same
+
+    def _plan(self, epoch: int) -> Table:
+        items = self._items(epoch)
+        count = self._count_for(items)
+        homes = self._attempt(self._keys.take(items, axis=0), count, is_own=True)
+        if homes is None:
+            by_sample, homes = np.argsort(items, kind="stable"), np.empty(len(items), np.int32)
+            found = self._attempt(self._keys.take(items[by_sample], axis=0), count)
+            assert found is not None
+            homes[by_sample] = found
+        members, sizes = _kernels.group(homes + np.int32(1), count + 1)
+        members, offsets = members[sizes[0] :], exact.offsets_of(sizes[1:])
+        rows = in_sequence(members, offsets)
+        return Table(*_kernels.gather(items, offsets, rows, members), PLAIN)
+
+    def _items(self, epoch: int) -> Ints:
+        items = self._order.to_numpy(epoch)
+        require_entries("keys", len(self._keys), items)
+        return items
+
+    def _count_for(self, items: Ints) -> int:
+        if self._count is not None:
+            return self._count
+        count = self._search(self._keys.take(np.sort(items), axis=0)) if len(items) else 0
+        self._count = count if self._same_length else None
+        return count
+
+    def _search(self, keys: Codes) -> int:
+        """Leaves the bound in doubling steps until a count works, and bisects back to 0.2%."""
+        bound = self._most_full(keys) if self._drops_last else self._fewest(keys)
+        sign, certain = (-1, 0) if self._drops_last else (1, len(keys))
+        if bound == certain or self._attempt(keys, bound) is not None:
+            return bound
+        failed, step = bound, (grain := max(bound // 512, 1))
+        while (gap := abs(certain - failed)) > grain:
+            count = failed + sign * min(step, gap // 2)
+            if self._attempt(keys, count) is None:
+                failed, step = count, 2 * step
+            else:
+                certain = count
+        return certain
+
+    def _fewest(self, keys: Codes) -> int:
+        return max(-(-len(keys) // self._size), int(_choices.count_keys(keys, self._kinds).max()))
+
+    def _most_full(self, keys: Codes) -> int:
+        """Each column must fill the batches, though a key counts only once in each."""
+        columns = [np.bincount(np.bincount(column)) for column in keys.T]  # keys by frequency
+
+        def is_too_many(batches: int) -> bool:
+            usable = (each @ np.minimum(np.arange(len(each)), batches) for each in columns)
+            return bool(min(usable) < batches * self._size)
+
+        return bisect_left(range(1, len(keys) // self._size + 1), True, key=is_too_many)
+
+    def _attempt(self, keys: Codes, count: int, *, is_own: bool = False) -> Codes | None:
+        """Each row's batch, or -1. It tries several sequences of the rows, more if they are few."""
+        size, effort = len(keys), 4 if is_own else 1
+        homes = np.full(size, -1, np.int32)
+        if not count:
+            return homes
+        task = self._kinds, count, min(self._size, size), self._drops_last, effort
+        if is_own and (found := _choices.keep_apart(keys, *task)) is not None:
+            return found
+        for turn in range(effort * min(max(2**12 // size, 1), 8)):
+            places = _kernels.permute(turn, size, np.arange(size))
+            if (found := _choices.keep_apart(keys.take(places, axis=0), *task)) is not None:
+                homes[places] = found
+                return homes
+        return None
+
+    def _require_a_full_batch(self, names: Numbers) -> None:
+        """Of an order whose samples change, only all the keys together can tell."""
+        items = self._items(0) if self._same_length else np.arange(len(self._keys))
+        if self._count_for(items) if self._same_length else self._kinds >= self._size:
+            return
+        counts = _choices.count_keys(self._keys.take(items, axis=0), self._kinds)
+        raise ValueError(
+            f"drop_last leaves no batch, since no {self._size:,} samples without a shared key "
+            f"were found: there are {np.count_nonzero(counts):,} keys, and "
+            f"{checks.show(names[counts.argmax()])} is in {counts.max():,} of {len(items):,} "
+            "samples; lower batch_size, or leave out a column that holds few values"
+        )

@@ -1,0 +1,73 @@
+"""The few padded lengths that waste the least."""
+
+import numpy as np
+
+from croupier._base import arrays, checks, exact
+from croupier._base.arrays import ArrayLike, Ints
+from croupier._base.grouping import run_offsets
+from croupier._kernels import _choices
+
+
+def bucket_edges(lengths: ArrayLike, count: int, *, multiple: int = 1) -> Ints:
+    """The padded lengths that waste the least, ascending. Of equally good ones, the lowest.
+
+    Examples:
+        >>> lengths = [3, 4, 4, 9, 15, 16]
+        >>> edges = cr.bucket_edges(lengths, 2)
+        >>> edges, edges[np.searchsorted(edges, lengths)]
+        (array([ 4, 16]), array([ 4,  4,  4, 16, 16, 16]))
+
+    Args:
+        lengths: Each sample's length. Their number times the longest may be up to 2**60.
+        count: The most edges. There are fewer only where fewer pad as little.
+        multiple: Each edge is a multiple of this whole number.
+    """
+    distinct, counts = np.unique(arrays.amounts("lengths", lengths), return_counts=True)
+    count = checks.count("count", count, least=1)
+    multiple = checks.count("multiple", multiple, least=1)
+    if not len(distinct):
+        return np.empty(0, np.int64)
+    whole = np.ceil(distinct) if distinct.dtype.kind == "f" else distinct
+    below, longest = exact.offsets_of(counts), -(-int(whole[-1]) // multiple) * multiple
+    if int(below[-1]) * longest > 2**60:
+        raise ValueError(
+            f"{below[-1]:,} lengths padded to {longest:,} exceed 2**60 in all; "
+            "give lengths and multiple in a larger unit"
+        )
+    padded = -(-whole.astype(np.int64) // multiple) * multiple
+    starts = run_offsets(padded)
+    candidates = padded[starts[:-1]]
+    if 1 < count < len(candidates):
+        return _best(candidates, below[starts], count)
+    return candidates[-count:]
+
+
+def _best(lengths: Ints, below: Ints, count: int) -> Ints:
+    """Walks back from the longest length, each time to the lowest edge that keeps the optimum."""
+    price, costs, most_edges, highest = _price_of(lengths, below, count)
+    lowest = _choices.price_edges(lengths, below, price, False)[2]
+    edges, end = np.empty(count, np.int64), len(lengths)
+    for left in reversed(range(count)):
+        edges[left] = lengths[end - 1]
+        starts = np.arange(lowest[end], highest[end] + 1)
+        is_best = costs[starts] + (below[end] - below[starts]) * edges[left] + price == costs[end]
+        end = int(starts[is_best & (most_edges[starts] >= left)][0])
+    return edges
+
+
+def _price_of(lengths: Ints, below: Ints, count: int) -> tuple[int, Ints, Ints, Ints]:
+    """A price for an edge at which `count` of them are best, and what the kernel finds there.
+
+    Each further edge saves no more than the one before, so there is such a price. The mean saving
+    between too few edges and too many closes in on it, in a few passes whatever `count` is.
+    """
+    few, many = 1, len(lengths)
+    padded = {few: int(lengths[-1] * below[-1]), many: int(lengths @ np.diff(below))}
+    while True:
+        price = -((padded[many] - padded[few]) // (many - few))
+        costs, edges, before = _choices.price_edges(lengths, below, price, True)
+        found = int(edges[-1])
+        if found == count or found >= many:
+            return price, costs, edges, before
+        padded[found] = int(costs[-1]) - found * price
+        few, many = (found, many) if found < count else (few, found)
