@@ -189,7 +189,7 @@ def _refuse_second_sharding(loader: Any) -> None:
     inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
     if isinstance(inner, Sampler) and inner.world_size > 1:
         raise ValueError(
-            f"Lightning has sharded {inner!r} a second time, which loses data; "
+            f"Lightning has sharded {checks.brief(inner)} a second time, which loses data; "
             "give it sampler.track(loader)"
         )
 

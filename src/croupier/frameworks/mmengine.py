@@ -144,7 +144,8 @@ class SamplerHook(Hook):  # type: ignore[misc]
         self._restore(runner, sampler)  # only now, after DistSamplerSeedHook has set epoch 0
         while len(sampler):
             yield from runner.train_loop.dataloader
-        raise ValueError(f"epoch {sampler.epoch} of {sampler.plan!r} is empty; give it samples")
+        plan = checks.brief(sampler.plan)
+        raise ValueError(f"epoch {sampler.epoch} of {plan} is empty; give it samples")
 
     def _restore(self, runner: Runner, sampler: Sampler) -> None:
         loaded, self._loaded = self._loaded, None

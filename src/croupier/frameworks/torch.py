@@ -17,11 +17,10 @@ __all__ = ["MicroBatches", "Packed", "check_ranks", "collate_packed", "gather", 
 _T = TypeVar("_T")
 _IGNORED = -100  # the label that torch's cross-entropy skips
 _CAUSES = {
-    "plan": "a seed or data that differs by rank is the usual cause",
+    "plan": "a seed, data or a replan that differs by rank is the usual cause",
     "epoch": "call set_epoch and load_state_dict on every rank",
     "position": "call load_state_dict on every rank, and track the loader",
 }
-_LONGEST_SHOWN = 300
 _ACCELERATE_DP = ("dp_replicate", "dp_shard")  # together they are "dp"
 _ACCELERATE_DIMS = {*_ACCELERATE_DP, "cp", "sp", "tp"}
 
@@ -253,17 +252,15 @@ class _Description(NamedTuple):
 
 def _describe(sampler: Sampler) -> _Description:
     state, layout = sampler.state_dict(), progress_of(sampler).layout._asdict()
-    settings = {"plan": (state["plan"], f"{_shorten(sampler.plan)} ({state['plan']})")}
+    whole = sampler.plan._call.fingerprint  # a state's leaves out the changes still to come
+    settings: dict[str, tuple[object, str]] = {
+        "plan": (whole, f"{checks.brief(sampler.plan)} ({whole})")
+    }
     places = {key: state[key] for key in ("epoch", "position")}
     for key, value in {**places, "world_size": sampler.world_size, **layout}.items():
         mark = getattr(value, "_fingerprint", None)
-        settings[key] = (mark, f"{_shorten(value)} ({mark})") if mark else (value, str(value))
+        settings[key] = (mark, f"{checks.brief(value)} ({mark})") if mark else (value, str(value))
     return _Description(settings, digests_of(sampler.plan))
-
-
-def _shorten(value: object) -> str:
-    text, half = repr(value), _LONGEST_SHOWN // 2
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:half]} ... {text[-half:]}"
 
 
 def _require_agreement(ranks: list[_Description], ignoring: str = "") -> None:
