@@ -20,6 +20,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
 Numbers: TypeAlias = NDArray[Any]  # float64, or the narrowest dtype that holds its whole numbers
 ArrayLike: TypeAlias = Any  # a list, array, memory map, pandas or Arrow column, or CPU tensor
+_READ_AS_THEY_ARE = list | tuple | range | str | bytes | memoryview
 _T = TypeVar("_T", bound=np.generic)
 
 CHUNK = 2**15  # enough to hide the cost of a call, and small enough to stay in the cache
@@ -188,6 +189,8 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
         values = values.detach().double()  # NumPy has no bfloat16
     if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
         values = values.to_pylist()  # or Arrow would fill a dictionary column's gaps with a value
+    if isinstance(values, Sequence) and not isinstance(values, _READ_AS_THEY_ARE):
+        values = list(values)  # such as a column of `datasets`, which each pass would decode again
     # As objects, a NaN among strings does not become "nan", and a long string widens no other.
     try:
         array = np.asarray(values, object if _has_text(values, ndim) else None)
@@ -206,10 +209,10 @@ def _array(name: str, values: ArrayLike, ndim: int) -> NDArray[Any]:
 
 
 def _has_text(values: ArrayLike, ndim: int) -> bool:
-    if not isinstance(values, Sequence) or isinstance(values, range | memoryview):
+    if not isinstance(values, list | tuple):
         return False
     kinds = set(map(type, values))
-    if ndim > 1 and all(issubclass(kind, Iterable) for kind in kinds):
+    if all(issubclass(kind, Iterable if ndim > 1 else list | tuple) for kind in kinds):
         kinds = set(map(type, chain.from_iterable(values)))
     return any(issubclass(kind, str | bytes) for kind in kinds)
 

@@ -41,6 +41,7 @@ def batch_distinct(
     batch_size = checks.count("batch_size", batch_size, least=1)
     drop_last = checks.flag("drop_last", drop_last)
     rows = codes[:, None] if codes.ndim == 1 else codes
+    codes = rows[:, 0] if rows.shape[1] == 1 else rows  # one column is one plan, in either shape
     if not rows.shape[1] or len(order) * rows.shape[1] > MAX_HELD:
         raise ValueError(
             f"keys has {rows.shape[1]} columns for {len(order):,} items, but an epoch takes from "
