@@ -20,7 +20,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
 Numbers: TypeAlias = NDArray[Any]  # float64, or the narrowest dtype that holds its whole numbers
 ArrayLike: TypeAlias = Any  # a list, array, memory map, pandas or Arrow column, or CPU tensor
-_READ_AS_THEY_ARE = list | tuple | range | str | bytes | memoryview
+_READ_AS_THEY_ARE = (list, tuple, range, str, bytes, memoryview)
 _T = TypeVar("_T", bound=np.generic)
 
 CHUNK = 2**15  # enough to hide the cost of a call, and small enough to stay in the cache
