@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
+from croupier._base import arrays
 from croupier._kernels import _choices
 from tests.plans import flat, job
 
@@ -179,3 +180,11 @@ def test_one_long_text_widens_no_other(form):
 def test_bad_keys_are_refused(keys, message):
     with pytest.raises(ValueError, match=message):
         cr.batch_distinct(cr.indices(3), keys, 2, drop_last=True)
+
+
+@given(st.lists(st.integers(-(2**32), 2**32) | st.integers(0, 3), min_size=1))
+def test_keys_far_apart_are_numbered_as_numpy_does(keys):
+    distinct, codes = arrays.labels("keys", keys)
+    assert [distinct.tolist(), codes.tolist()] == [
+        each.tolist() for each in np.unique(keys, return_inverse=True)
+    ]

@@ -149,8 +149,21 @@ def encode(values: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
             for chunk in chunks(len(values)):
                 codes[chunk] = places.take(values[chunk].astype(np.int64) - least)
             return np.flatnonzero(present) + least, codes
+        if most - least < 2**32 and most < 2**63:
+            return _encode_by_sort(values, least)
     distinct, inverse = np.unique(values, return_inverse=True)
     return distinct, inverse.astype(np.int32)
+
+
+def _encode_by_sort(values: NDArray[Any], least: int) -> tuple[Ints, Codes]:
+    """Each value carries its place in its low bits, as a sort is much faster than an argsort."""
+    packed = (values.astype(np.int64) - least) << 31 | np.arange(len(values))
+    packed.sort()
+    ordered, is_new = packed >> 31, np.ones(len(values), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    codes = np.empty(len(values), np.int32)
+    codes[packed & (2**31 - 1)] = np.cumsum(is_new, dtype=np.int32) - np.int32(1)
+    return ordered[is_new] + least, codes
 
 
 def positions(values: ArrayLike, size: int) -> Ints:
