@@ -1,13 +1,13 @@
-"""Runs train.py on 2 ranks, kills it in mid-epoch, resumes it on 3, and checks every sample.
+"""Kills train.py on 2 ranks in mid-epoch, and resumes it on 3 with a larger batch.
 
-The check uses only what the training loop logged, and asks croupier nothing.
+Then it checks that the training loop logged every sample once, and that the weights are those of a
+plain loop on one rank that was never interrupted.
 """
 
 import argparse
 import json
 import math
 import os
-import random
 import signal
 import socket
 import subprocess
@@ -17,23 +17,28 @@ import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from statistics import mean
 
 import psutil
+import torch
 from tqdm import tqdm
-from train import held_out_of, read_paragraphs
+from train import collate, read_data, untrained
+
+import croupier as cr
+
+SMALL, LARGE = 32, 64  # the whole job's batch size, before and after the kill
+ROUNDING = 1e-4  # how far a weight may be off
 
 
 @contextmanager
-def torchrun(ranks, folder, samples, budget):
+def torchrun(ranks, folder, samples, batch_size, micro_batches):
     """Starts the job. Leaving the block sends SIGKILL to whatever is left of it."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command += [Path(__file__).with_name("train.py"), folder]
-    command += [f"--samples={samples}", f"--budget={budget}"]
+    command += [Path(__file__).with_name("train.py"), folder, f"--samples={samples}"]
+    command += [f"--batch-size={batch_size}", f"--micro-batches={micro_batches}"]
     loopback = socket.if_nameindex()[0][1]
     env = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
     with (folder / "output.txt").open("w") as output:
@@ -64,8 +69,8 @@ class Log:
         return self.batches
 
 
-def count(batches):
-    return sum(len(batch["indices"]) for batch in batches)
+def samples_of(batches):
+    return [index for batch in batches for index in batch["indices"]]
 
 
 def kept(first, second):
@@ -74,77 +79,80 @@ def kept(first, second):
     return [batch for batch in first if batch["step"] < resumed_at] + second
 
 
-def faults(samples, trained, scored):
-    """What is wrong, unless each sample was either trained on once or scored once."""
-    seen = Counter(index for batch in trained for index in batch["indices"]) + Counter(scored)
-    found = {
-        "were never seen": [index for index in range(samples) if index not in seen],
-        "came more than once": [index for index, times in seen.items() if times > 1],
-    }
-    return [f"{len(which)} samples {fault}: {which[:5]}" for fault, which in found.items() if which]
-
-
-def padding(batches, lengths):
-    padded = sum(len(batch) * max(lengths[index] for index in batch) for batch in batches)
-    return 1 - sum(lengths[index] for batch in batches for index in batch) / padded
-
-
-def summarise(first, second, scores, lengths):
-    trained = sorted(kept(first, second), key=lambda batch: batch["step"])
-    batches = [batch["indices"] for batch in trained]
-    drawn = [index for batch in batches for index in batch]
-    random.Random(0).shuffle(drawn)
-    size = round(len(drawn) / len(batches))
-    plain = [drawn[start : start + size] for start in range(0, len(drawn), size)]
-    start, end = (mean(batch["loss"] for batch in part) for part in (trained[:4], trained[-20:]))
-    score = sum(loss for _, loss in scores) / sum(lengths[index] - 1 for index, _ in scores)
-    ours, theirs = padding(batches, lengths), padding(plain, lengths)
-    killed_at, resumed_at = max(b["step"] for b in first), min(b["step"] for b in second)
-    return f"""
-Killed    2 ranks with SIGKILL, after step {killed_at}
-Resumed   on 3 ranks at step {resumed_at}, and finished at step {trained[-1]["step"]}
-Trained   on {len(drawn):,} samples, each exactly once; loss {start:.2f} to {end:.2f}
-Scored    {len(scores):,} samples on 3 ranks, each exactly once; loss {score:.2f}
-Padding   {ours:.1%}, against {theirs:.1%} in plain batches of {size}"""
-
-
-def main(folder, samples, budget):
-    lengths = [len(text) for text in read_paragraphs(samples)]
-    held_out = held_out_of(len(lengths))
+def kill_and_resume(folder, samples, total):
+    """Returns what each of the two runs logged."""
     first, second = Log(folder, 2), Log(folder, 3)
-    with tqdm(total=len(lengths) - held_out, desc="2 ranks", unit=" samples") as bar:
-        with torchrun(2, folder, samples, budget) as job:
-            while job.poll() is None and bar.n < 0.4 * bar.total:
-                bar.update(count(first.refresh()) - bar.n)
+    with tqdm(total=total, desc="2 ranks", unit=" samples") as bar:
+        with torchrun(2, folder, samples, SMALL, micro_batches=2) as job:
+            while job.poll() is None and bar.n < 0.4 * total:
+                bar.update(len(samples_of(first.refresh())) - bar.n)
                 time.sleep(0.02)
         if job.returncode != -signal.SIGKILL:
             sys.exit(f"{(folder / 'output.txt').read_text()}\nThe job ended before the kill.")
         first.refresh()
         bar.set_description("killed; 3 ranks")
-        with torchrun(3, folder, samples, budget) as job:
+        with torchrun(3, folder, samples, LARGE, micro_batches=3) as job:
             while job.poll() is None:
                 time.sleep(0.2)
-                bar.update(count(kept(first.batches, second.refresh())) - bar.n)
+                bar.update(len(samples_of(kept(first.batches, second.refresh()))) - bar.n)
     if job.returncode:
         sys.exit(f"{(folder / 'output.txt').read_text()}\nThe resumed job failed.")
+    return first.batches, second.refresh()
 
+
+def uninterrupted(texts, order, grows_at):
+    """The weights after a plain loop: one rank, whole batches and the mean loss."""
+    model, optimizer = untrained()
+    plan = order.batch(SMALL).then(order.batch(LARGE), at=grows_at)
+    for indices in tqdm(cr.Sampler(plan), desc="1 rank, to compare", unit=" steps"):
+        batch = collate([(index, texts[index]) for index in indices])
+        (model(batch).sum() / batch["tokens"][:, 1:].count_nonzero()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return model.state_dict()
+
+
+def distance(weights, others):
+    return torch.cat([(weights[name] - others[name]).ravel() for name in weights]).abs().max()
+
+
+def faults(order, seen):
+    """What is wrong, unless each sample of the order was seen once, and no other."""
+    due, seen = Counter(order.to_numpy().tolist()), Counter(seen)
+    found = {"never came": sorted(due - seen), "came too often": sorted(seen - due)}
+    return [f"{len(which)} samples {fault}: {which[:5]}" for fault, which in found.items() if which]
+
+
+def main(folder, samples):
+    texts, order, held_out = read_data(samples)
+    first, second = kill_and_resume(folder, samples, len(order))
+    before, after = ([batch["step"] for batch in run] for run in (first, second))
+    trained = samples_of(kept(first, second))
     scores = json.loads((folder / "scores.json").read_text())
-    trained = kept(first.batches, second.refresh())
-    found = faults(len(lengths), trained, [index for index, _ in scores])
-    if len(scores) != held_out:
-        found.append(f"{len(scores)} samples were scored, not {held_out}")
-    if len(trained) == len(second.batches):
+    weights = torch.load(folder / "checkpoint.pt")["model"]
+    gap = distance(weights, uninterrupted(texts, order, grows_at=min(after) - 1))
+
+    found = faults(order, trained) + faults(held_out, [at for at, _ in scores])
+    if min(after) == 1:
         found.append("the second run started afresh, as the first saved no checkpoint")
+    if not gap <= ROUNDING:
+        found.append(f"a weight is {gap:.1e} from the uninterrupted run's")
     if found:
         sys.exit("\n".join(["FAILED", *found]))
-    print(summarise(first.batches, second.batches, scores, lengths))
+    loss = sum(loss for _, loss in scores) / sum(len(texts[index]) - 1 for index, _ in scores)
+    print(f"""
+Killed    2 ranks × 2 micro-batches with SIGKILL, after step {max(before)}
+Resumed   on 3 ranks × 3 at step {min(after)}, with batches of {LARGE} in place of {SMALL}
+Trained   on {len(trained):,} samples in {max(after)} steps, each exactly once
+Scored    {len(scores):,} held-out samples on 3 ranks, each exactly once; loss {loss:.2f}
+Weights   within {gap:.0e} of those of one uninterrupted rank""")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=12_000)
-    parser.add_argument("--budget", type=int, default=2048)
+    parser.add_argument("--samples", type=int, default=6000)
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the job is cleaned up
+    torch.set_num_threads(1)  # more would only slow so small a model
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), **vars(arguments))
+        main(Path(scratch), arguments.samples)

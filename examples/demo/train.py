@@ -1,11 +1,15 @@
-"""Trains a tiny byte-level language model on Python's own source, and resumes exactly.
+"""Trains a tiny byte-level language model on Python's own source.
+
+It resumes on any number of ranks, with any number of micro-batches, and with another batch size.
 
 torchrun --nproc-per-node 2 train.py FOLDER
 """
 
 import argparse
 import json
+import pickle
 import sysconfig
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -15,32 +19,23 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import croupier as cr
-from croupier.frameworks.torch import check_ranks, gather
+from croupier.frameworks.torch import MicroBatches, check_ranks, gather
 
 
-def read_paragraphs(count):
+def read_data(count):
+    """Paragraphs, the order of those to train on, and that of those held out."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     texts = (text.strip() for file in files for text in file.read_bytes().split(b"\n\n"))
-    return list(islice((text for text in texts if 2 <= len(text) <= 512), count))
-
-
-def held_out_of(count):
-    return count // 30 * 3 + 1  # a tenth, and awkward: 3 ranks cannot share it evenly
+    texts = list(islice((text for text in texts if 2 <= len(text) <= 256), count))
+    train, held_out = cr.divide(texts, [9, 1], seed=0)
+    train = train[: len(train) // 32 * 32]  # a tiny last batch would be filled up with repeats
+    return texts, train.shuffle(seed=0), held_out
 
 
 def collate(samples):
     indices, texts = zip(*samples, strict=True)
     rows = [torch.tensor(list(text)) for text in texts]
-    return indices, nn.utils.rnn.pad_sequence(rows, batch_first=True)
-
-
-def losses(model, tokens):
-    """Each sample's summed loss. Padding is byte 0."""
-    logits = model(tokens[:, :-1]).flatten(0, 1)
-    each = nn.functional.cross_entropy(
-        logits, tokens[:, 1:].ravel(), ignore_index=0, reduction="none"
-    )
-    return each.view(len(tokens), -1).sum(1)
+    return {"indices": indices, "tokens": nn.utils.rnn.pad_sequence(rows, batch_first=True)}
 
 
 class Model(nn.Module):
@@ -49,50 +44,65 @@ class Model(nn.Module):
         self.embed, self.out = nn.Embedding(256, width), nn.Linear(width, 256)
         self.conv = nn.Conv1d(width, width, context, padding=context - 1)
 
-    def forward(self, tokens):
-        hidden = self.conv(self.embed(tokens).mT)[..., : tokens.shape[1]]
-        return self.out(hidden.mT.relu())
+    def forward(self, batch):
+        """Each sample's summed loss. Padding is byte 0."""
+        inputs, labels = batch["tokens"][:, :-1], batch["tokens"][:, 1:]
+        hidden = self.conv(self.embed(inputs).mT)[..., : inputs.shape[1]]
+        logits = self.out(hidden.mT.tanh()).flatten(0, 1)
+        each = nn.functional.cross_entropy(logits, labels.ravel(), ignore_index=0, reduction="none")
+        return each.view_as(labels).sum(1)
 
 
-def main(folder, samples, budget):
-    dist.init_process_group("gloo")
-    texts = read_paragraphs(samples)
-    dataset, lengths = list(enumerate(texts)), [len(text) for text in texts]
-
-    split, held_out = cr.indices(dataset).shuffle(seed=0).at_epoch(0), held_out_of(len(dataset))
-    sampler = cr.Sampler(cr.batch_by_length(split[held_out:].shuffle(seed=0), lengths, budget))
-    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=collate, num_workers=2)
-    loader = sampler.track(loader)
-
+def untrained():
+    torch.manual_seed(0)
     model = Model()
-    optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)
-    parts, step = {"model": model, "optimizer": optimizer, "sampler": sampler}, 0
+    return model, torch.optim.Adam(model.parameters(), lr=5e-3)
+
+
+def main(folder, samples, batch_size, micro_batches):
+    dist.init_process_group("gloo")
+    texts, order, held_out = read_data(samples)
+    lengths = [len(text) - 1 for text in texts]  # the bytes that are predicted
+    dataset = MicroBatches(list(enumerate(texts)), collate)
+    split = cr.Split(lengths, padded=True, micro_batches=micro_batches)
+
+    model, optimizer = untrained()
+    sampler = cr.Sampler(order.batch(batch_size), split=split)
     if (checkpoint := folder / "checkpoint.pt").exists():
         saved = torch.load(checkpoint)
-        step = saved["step"]
-        for name, part in parts.items():
-            part.load_state_dict(saved[name])
+        plan = pickle.loads(saved["plan"]).then(order.batch(batch_size), at=saved["sampler"])
+        sampler = cr.Sampler(plan, split=split)
+        sampler.load_state_dict(saved["sampler"])
+        model.load_state_dict(saved["model"])
+        optimizer.load_state_dict(saved["optimizer"])
     check_ranks(sampler)
 
     parallel = nn.parallel.DistributedDataParallel(model)
+    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=list, num_workers=2)
     log = (folder / f"rank-{sampler.rank}-of-{sampler.world_size}.jsonl").open("a", buffering=1)
     for _ in sampler.epochs(1):
-        for indices, tokens in loader:
-            loss = losses(parallel, tokens).sum() / tokens[:, 1:].count_nonzero()
-            optimizer.zero_grad()
-            loss.backward()
+        for step in sampler.track(loader):
+            scale = sampler.world_size / sampler.total(lengths)
+            for number, batch in enumerate(step, 1):
+                with nullcontext() if number == len(step) else parallel.no_sync():
+                    (parallel(batch).sum() * scale).backward()
             optimizer.step()
-            step += 1
-            print(json.dumps({"step": step, "indices": indices, "loss": loss.item()}), file=log)
-            if step % 20 == 0 and sampler.rank == 0:
-                saved = {"step": step} | {name: part.state_dict() for name, part in parts.items()}
-                torch.save(saved, folder / "partial.pt")
+            optimizer.zero_grad()
+
+            done = sampler.state_dict()["position"]  # under a split, it counts steps
+            trained = [index for batch in step for index in batch["indices"]]
+            print(json.dumps({"step": done, "indices": trained}), file=log)
+            if sampler.rank == 0 and (done % 20 == 0 or not sampler.remaining):
+                parts = {"model": model, "optimizer": optimizer, "sampler": sampler}
+                saved = {name: part.state_dict() for name, part in parts.items()}
+                torch.save(saved | {"plan": pickle.dumps(sampler.plan)}, folder / "partial.pt")
                 (folder / "partial.pt").replace(checkpoint)  # a kill leaves the old one whole
 
-    scorer, results = cr.Sampler(cr.batch_by_length(split[:held_out], lengths, budget)), []
+    scorer, results = cr.Sampler(held_out.batch(batch_size), split=split), []
     with torch.no_grad():
-        for indices, tokens in DataLoader(dataset, batch_sampler=scorer, collate_fn=collate):
-            results += zip(indices, losses(model, tokens).tolist(), strict=True)
+        for step in DataLoader(dataset, batch_sampler=scorer, collate_fn=list):
+            for batch in step:
+                results += zip(batch["indices"], model(batch).tolist(), strict=True)
     _, scores = gather(scorer, results)
     if scorer.rank == 0:
         (folder / "scores.json").write_text(json.dumps(scores))
@@ -102,6 +112,7 @@ def main(folder, samples, budget):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the checkpoint and the logs")
-    parser.add_argument("--samples", type=int, default=12_000)
-    parser.add_argument("--budget", type=int, default=2048, help="padded bytes in a rank's batch")
+    parser.add_argument("--samples", type=int, default=6000)
+    parser.add_argument("--batch-size", type=int, default=32, help="of the whole job")
+    parser.add_argument("--micro-batches", type=int, default=2, help="in each rank's step")
     main(**vars(parser.parse_args()))
