@@ -1,4 +1,4 @@
-"""The three example jobs, on real metadata, with every rank simulated."""
+"""The example jobs that only plan, on real metadata, with every rank simulated."""
 
 import runpy
 from itertools import islice
@@ -17,10 +17,10 @@ def steps_of(samplers, limit=None):
     return [list(step) for step in islice(zip(*samplers, strict=True), limit)]
 
 
-def resumed(plan, ranks, state, batch_size=None, strict=True):
+def resumed(plan, ranks, state, batch_size=None):
     samplers = job(plan, ranks, batch_size=batch_size)
     for sampler in samplers:
-        sampler.load_state_dict(state, strict=strict)
+        sampler.load_state_dict(state)
     return samplers
 
 
@@ -40,8 +40,8 @@ def output_of(module, paths, monkeypatch, capsys):
 def test_speech(shared, monkeypatch, capsys):
     names = ["librispeech_train_clean_100", "common_voice_en_durations"]
     paths = [shared / "data" / f"{name}.csv.gz" for name in names]
-    corpora = speech.read_seconds(*paths)
-    plan, seconds = speech.training_plan(corpora), np.concatenate(corpora)
+    corpora, speakers = speech.read_corpora(*paths)
+    plan, seconds = speech.training_plan(corpora, speakers), np.concatenate(corpora)
     costs, samplers = speech.cost_of(seconds), job(plan, 16)
     epochs = [steps_of(samplers) for _ in range(3)]
     assert {len(steps) for steps in epochs} == {len(samplers[0])}
@@ -54,16 +54,24 @@ def test_speech(shared, monkeypatch, capsys):
     assert max(len(batch) for step in steps for batch in step) <= 128
     drawn = np.array(flat(steps))
     assert 0.5 <= seconds[drawn].min() <= seconds[drawn].max() <= 30
-    roots = np.sqrt([own[(own >= 0.5) & (own <= 30)].sum() for own in corpora])
-    share = seconds[drawn[drawn < len(corpora[0])]].sum() / seconds[drawn].sum()
+    scoring = speech.evaluation_plan(corpora, speakers)
+    held_out, edge = np.sort(flat(scoring.tolist())), len(corpora[0])
+    assert len(held_out) / len(seconds) == pytest.approx(0.05, abs=0.01)
+    assert not np.isin(drawn, held_out).any()
+    heard, unheard = (set(speakers[0][own[own < edge]]) for own in (drawn, held_out))
+    assert (len(unheard) > 5, heard & unheard) == (True, set())
+    usable = np.where((seconds >= 0.5) & (seconds <= 30), seconds, 0)
+    usable[held_out] = 0
+    roots = np.sqrt([usable[:edge].sum(), usable[edge:].sum()])
+    share = seconds[drawn[drawn < edge]].sum() / seconds[drawn].sum()
     assert share == pytest.approx(roots[0] / roots.sum(), abs=0.005)
     check_resume_on_half(plan, 16)
 
-    scorers = job(speech.evaluation_plan(seconds), 16)
+    scorers = job(scoring, 16)
     by_rank = [list(own) for own in zip(*steps_of(scorers), strict=True)]
-    assert scorers[0].collect(map(flat, by_rank)) == (list(range(len(seconds))),) * 2
-    too_long = [batch for own in by_rank for batch in own if costs[batch].max() > 200]
-    assert {len(batch) for batch in too_long} == {1}
+    assert scorers[0].collect(map(flat, by_rank)) == (held_out.tolist(),) * 2
+    corpora[1][held_out[-1] - edge] = 100  # seconds, far beyond the budget
+    assert [held_out[-1]] in speech.evaluation_plan(corpora, speakers).tolist()
     assert "padding" in output_of(speech, paths, monkeypatch, capsys)
 
 
@@ -78,13 +86,13 @@ def test_finetuning(table, tmp_path, monkeypatch, capsys):
     paths = [tmp_path / f"{place}.csv" for place in range(4)]
     for path, column in zip(paths, columns, strict=True):
         pd.DataFrame({"num_tokens": column}).to_csv(path)
-    sources = finetuning.read_lengths(*paths)
+    sources, texts = finetuning.read_sources(*paths)
     assert (len(sources[1]) > len(columns[1]), sources[1].sum()) == (True, columns[1].sum())
 
-    samplers = job(finetuning.first_plan(sources), 16, batch_size=8)
+    samplers = job(finetuning.first_plan(sources, texts), 16, batch_size=8)
     epochs = [steps_of(samplers) for _ in range(5)] + [steps_of(samplers, 3)]
-    plan = finetuning.revised_plan(sources)
-    samplers = resumed(plan, 8, samplers[3].state_dict(), batch_size=16, strict=False)
+    plan = finetuning.revised_plan(sources, texts)
+    samplers = resumed(plan, 8, samplers[3].state_dict(), batch_size=16)
     epochs[-1] += steps_of(samplers)
     epochs += [steps_of(samplers) for _ in range(2)]
 
@@ -98,14 +106,19 @@ def test_finetuning(table, tmp_path, monkeypatch, capsys):
         weights = [50, 40, 10, 0] if epoch < 6 else [30, 30, 10, 30]
         assert 100 * tokens / tokens.sum() == pytest.approx(weights, abs=1)
     shown = np.bincount(flat(epochs), minlength=len(lengths))
-    assert [np.ptp(shown[source == place]) for place in range(4)] == [1] * 4
+    train, held_out = zip(*finetuning.hold_out(texts), strict=True)
+    assert [np.ptp(shown[own.to_numpy()]) for own in train] == [1] * 4
+    assert [shown[own.to_numpy()].max() for own in held_out] == [0] * 4
+    seen, unseen = (texts[1][own[1].to_numpy() - len(texts[0])] for own in (train, held_out))
+    assert not np.isin(unseen, seen).any()
     assert "fill" in output_of(finetuning, paths, monkeypatch, capsys)
 
 
 def test_detection(shared, monkeypatch, capsys):
     paths = [shared / "data" / f"taco_{name}.csv.gz" for name in ("images", "annotations")]
     images = detection.read_images(*paths)
-    plan, is_labelled = detection.training_plan(images), images.is_labelled.to_numpy()
+    plan = detection.training_plan(images)
+    is_labelled = np.isin(images.index, detection.divide_images(images)[0].to_numpy())
     steps = steps_of(job(plan, 8))
     batches = [batch for step in steps for batch in step]
     assert len(steps) == 500

@@ -13,22 +13,25 @@ STEPS, BATCH_SIZE, RANKS = 500, 4, 8
 
 
 def read_images(images, annotations):
-    """Each image's categories, and its shape. Every fifth stands in for a pseudo-labelled one."""
+    """Each image's categories, and its shape."""
     table = pd.read_csv(images)
     found = pd.read_csv(annotations).groupby("image_id")["category_id"].apply(set)
     table["categories"] = [found.get(image, set()) for image in table["image_id"]]
     table["is_landscape"] = table["width"] >= table["height"]
-    table["is_labelled"] = table.index % 5 > 0
     return table
 
 
+def divide_images(images):
+    """Labelled ones, and a fifth that stand in for pseudo-labelled ones."""
+    return cr.divide(images["image_id"], [4, 1], seed=0)
+
+
 def training_plan(images):
-    factors = cr.repeat_factors(images["categories"][images["is_labelled"]], threshold=0.05)
-    labelled = cr.where(images["is_labelled"])[cr.repeated(factors, seed=0)]
-    pseudo_labelled = cr.where(~images["is_labelled"]).shuffle(seed=0)
+    labelled, pseudo_labelled = divide_images(images)
+    factors = cr.repeat_factors(images["categories"][labelled.to_numpy()], threshold=0.05)
     plans = [
         cr.batch_by_group(order, images["is_landscape"], BATCH_SIZE)
-        for order in (labelled, pseudo_labelled)
+        for order in (labelled[cr.repeated(factors, seed=0)], pseudo_labelled.shuffle(seed=0))
     ]
     return cr.mix_batches(plans, [3, 1], num_batches=STEPS * RANKS)
 
