@@ -9,6 +9,7 @@ from lhotse.dataset.sampling import DynamicBucketingSampler
 from seqpacker import Packer
 
 import croupier as cr
+from benchmarks.batchers import planned
 from benchmarks.measure import Row, drain, peak_bytes, real_table, seconds, standard_lengths
 from benchmarks.quality import fewest_batches, has_trend_or_cycle, mates_kept, padding
 
@@ -20,13 +21,6 @@ REAL = [
     ("OpenChat, 16,384 tokens", "openchat_v1_token_lengths", "num_tokens", 1, BUDGET),
 ]
 HISTOGRAMS = [("Wikipedia", "wikipedia", 512, 8_138_483), ("SQuAD", "squad_1_1", 384, 40_631)]
-
-
-def planned(batch, lengths, limit, **options):
-    """Construction, and one epoch's plan."""
-    plan = batch(cr.indices(len(lengths)).shuffle(), lengths, limit, **options)
-    plan.take([0])
-    return plan
 
 
 def with_fairseq(lengths):

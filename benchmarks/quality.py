@@ -17,6 +17,16 @@ def fewest_batches(lengths, budget):
     return count
 
 
+def first_fit_decreasing(columns, capacities, size=np.max):
+    """How many packs it makes, where `size` joins a sample's shares of the limits."""
+    rooms, count = np.tile(np.array(capacities)[:, None], len(columns)), 0
+    for need in columns[np.argsort(size(columns / capacities, axis=1), kind="stable")[::-1]]:
+        first = (rooms[:, : count + 1] >= need[:, None]).all(axis=0).argmax()
+        rooms[:, first] -= need
+        count = max(count, first + 1)
+    return int(count)
+
+
 def mates_kept(first, second):
     """The share of batch-mates met again: for the mean sample, and over all pairs."""
     homes = np.empty((2, sum(map(len, first))), np.int64)

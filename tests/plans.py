@@ -122,6 +122,15 @@ ORDERS = {**SOURCES, **derived(simple)}
 orders = st.one_of(*ORDERS.values())
 
 lengths, alone = per_sample(12), st.just("alone")
+columns = st.tuples(lengths, per_sample(4)).map(np.column_stack)
+capacities = st.tuples(st.integers(8, 30), st.integers(3, 9))
+slacks = st.sampled_from([0.01, 0.07, 0.5, 9])
+
+
+def packs(lengths, capacity, **options):
+    return st.builds(cr.pack, simple, lengths, capacity, max_size=maybe, oversize=alone, **options)
+
+
 BATCHED = {
     "batch": calling("batch", simple, some),
     "batch_by_length": st.builds(
@@ -130,7 +139,20 @@ BATCHED = {
     "pack": st.builds(
         cr.pack, simple, lengths, st.integers(8, 30), max_size=maybe, window=maybe, oversize=alone
     ),
+    "batch_by_length, window": st.builds(
+        cr.batch_by_length, simple, lengths, st.integers(8, 40), window=some, oversize=alone
+    ),
+    "pack, slack": packs(lengths, st.integers(8, 30), slack=slacks, window=maybe),
+    "pack, keep_order": packs(lengths, st.integers(8, 30), keep_order=st.just(True)),
+    "pack, two limits": packs(columns, capacities, slack=st.just(0) | slacks, window=maybe),
     "batch_by_group": st.builds(cr.batch_by_group, simple, per_sample(2), some),
+    "batch_by_group, sizes": st.builds(
+        cr.batch_by_group,
+        simple,
+        per_sample(5, least=3),
+        st.fixed_dictionaries(dict.fromkeys(range(2, 6), some)),
+        window=maybe,
+    ),
     "class_batches": st.builds(
         cr.class_batches, labels, classes=st.integers(1, 2), per_class=some, seed=seeds
     ),
@@ -140,12 +162,22 @@ batched = st.one_of(*BATCHED.values())
 BATCHES = {
     **BATCHED,
     "balance": st.builds(cr.balance, batched, lengths, group=some, window=maybe),
+    "interleave of batches": calling("interleave", batched, some),
     "cycle of batches": st.builds(cycled, batched, sizes),
     "mix_batches": st.builds(
         mixed, st.just(cr.mix_batches), st.lists(batched, max_size=3), shares, maybe, seeds
     ),
 }
-PLANS = {**ORDERS, **BATCHES}
+# Apart from the other batches, since it changes how a sampler deals. Pairs can always fill a batch.
+at_least_two = st.builds(
+    lambda order, lengths, window: cr.batch_by_length(
+        order.repeat_each(2), lengths, 36, min_size=2, window=window and 2 * window
+    ),
+    simple,
+    lengths,
+    maybe,
+)
+PLANS = {**ORDERS, **BATCHES, "batch_by_length, min_size": at_least_two}
 plans = orders | st.one_of(*BATCHES.values())
 
 

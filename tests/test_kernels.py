@@ -334,7 +334,9 @@ def test_group(args):
 @valid("cut")
 def classes(draw):
     counts = draw(up_to(8, st.integers(0, 12)))
-    return ints(counts), ints(draw(exactly(len(counts), st.integers(1, 9) | st.just(2**63 - 1))))
+    limits = draw(exactly(len(counts), st.integers(1, 9) | st.just(2**63 - 1)))
+    windows = draw(st.none() | exactly(len(counts), st.integers(0, 2)).map(sorted).map(ints))
+    return ints(counts), ints(limits), windows
 
 
 def greedy_batches(limits):
@@ -348,8 +350,10 @@ def greedy_batches(limits):
 
 @classes
 def test_cut(args):
-    counts, limits = args
-    expected = offsets_of(greedy_batches(limits.repeat(counts).tolist()))
+    counts, limits, windows = args
+    windows = (0 * counts if windows is None else windows).repeat(counts)
+    by_window = [limits.repeat(counts)[windows == window].tolist() for window in range(3)]
+    expected = offsets_of(flat(map(greedy_batches, by_window)))
     assert plain(_kernels.cut(*args)) == plain(expected)
 
 
@@ -447,6 +451,151 @@ def test_pack(args):
         if max_size >= len(positions):  # or else it matters which of two equally full packs is met
             own = [length for each, length in length_of.items() if window_of[each] == window]
             assert sorted(load for load, _ in packs) == best_fit(own, capacity)
+
+
+# Packs
+
+
+def classes_of(draw):
+    """The needs, the capacities, and the edges of the windows. Some classes are oversize."""
+    unit, random = (
+        draw(st.sampled_from([1, 2**56])),
+        np.random.RandomState(draw(st.integers(0, 999))),
+    )
+    capacities = ints(draw(up_to(3, st.integers(1, 40), least=1)))
+    edges = offsets_of(map(range, draw(up_to(2, st.integers(1, 40), least=1))))
+    needs = random.randint(0, capacities + 2, (edges[-1], len(capacities)))
+    return (needs // random.randint(1, 4, (edges[-1], 1))).ravel() * unit, capacities * unit, edges
+
+
+class Packer:
+    """The samples `left`, as their classes, and a search through all of them."""
+
+    def __init__(self, needs, capacities, left):
+        self.needs, self.most = needs.reshape(-1, len(capacities)).tolist(), capacities.tolist()
+        self.left = list(left)
+        demand = self.demand()
+        self.urgency = [each // ((max(demand) >> 16) + 1) for each in demand]
+
+    def shares(self, amounts, bits=28):
+        pairs = zip(amounts, self.most, strict=True)
+        return [min(each, most) * ((2**64 - 1) // most) >> 64 - bits for each, most in pairs]
+
+    def demand(self):
+        rows = [self.shares(self.needs[kind]) for kind in self.left]
+        return [sum(row[j] for row in rows) for j in range(len(self.most))]
+
+    def load(self, pack):
+        return [sum(self.needs[kind][j] for kind in pack) for j in range(len(self.most))]
+
+    def fits(self, pack):
+        return all(map(operator.le, self.load(pack), self.most))
+
+    def best(self, pack, rule):
+        room = self.shares(map(operator.sub, self.most, self.load(pack)), 20)
+        level = sum(map(operator.mul, room, self.urgency)) * 15 // (16 * (sum(self.urgency) + 1))
+
+        def loss(kind):
+            terms = zip(self.urgency, room, self.shares(self.needs[kind], 20), strict=True)
+            if rule == "nearest":
+                return sum(urgency * (free - need) ** 2 for urgency, free, need in terms)
+            return (rule == "level") * sum(u * (level - free) * need for u, free, need in terms)
+
+        fitting = [kind for kind in sorted(set(self.left)) if self.fits([*pack, kind])]
+        return min(fitting, key=loss, default=None)
+
+    def take(self, kind):
+        self.left.remove(kind)
+        return kind
+
+    def tightly(self, rule):
+        while self.left:
+            pack = [self.take(min(self.left))]
+            while (kind := self.best(pack, rule)) is not None:
+                pack.append(self.take(kind))
+            yield pack
+
+    def loosely(self, later):
+        def has_its_part():
+            held = [share * later for share in self.shares(self.load(pack))]
+            return later > 0 and all(map(operator.ge, held, self.demand()))
+
+        while self.left:
+            pack, later = [self.take(self.left[0])], later - 1
+            while self.left and not has_its_part() and self.fits([*pack, self.left[0]]):
+                pack.append(self.take(self.left[0]))
+            while not has_its_part() and (kind := self.best(pack, "nearest")) is not None:
+                pack.append(self.take(kind))
+            yield pack
+
+
+@valid("pack_in_turn")
+def in_turn(draw):
+    needs, capacities, edges = classes_of(draw)
+    return needs, capacities, codes(draw(up_to(30, st.integers(0, int(edges[-1]) - 1))))
+
+
+@in_turn
+def test_pack_in_turn(args):
+    packer, packs = Packer(*args[:2], []), []
+    for kind in args[2]:
+        if not packs or not packer.fits([*packs[-1], kind]):
+            packs.append([])
+        packs[-1].append(kind)
+    assert plain(_kernels.pack_in_turn(*args)) == list(map(len, packs))
+
+
+@valid("pack_tightly")
+def counted(draw):
+    needs, capacities, edges = classes_of(draw)
+    counts = np.resize(draw(up_to(4, st.integers(1, 5), least=1)), edges[-1])
+    return needs, capacities, ints(counts), edges
+
+
+@counted
+def test_pack_tightly(args):
+    (needs, capacities, counts, edges), packs = args, []
+    for first, stop in itertools.pairwise(edges):
+        left = np.arange(first, stop).repeat(counts[first:stop]).tolist()
+        rules = ["nearest", "level", "first"]
+        packs += min((list(Packer(needs, capacities, left).tightly(by)) for by in rules), key=len)
+    assert plain(_kernels.pack_tightly(*args)) == [flat(packs), list(map(len, packs))]
+
+
+@valid("pack_loosely")
+def sequenced(draw):
+    needs, capacities, edges = classes_of(draw)
+    kinds = [range(*ends) for ends in itertools.pairwise(edges)]
+    random = np.random.RandomState(draw(st.integers(0, 999)))
+    windows = [random.permutation([*own, *own[::2], *own[::3]]) for own in kinds]
+    wanted = draw(exactly(len(kinds), st.integers(0, 80)))
+    return needs, capacities, codes(flat(windows)), edges, ints(wanted)
+
+
+@sequenced
+def test_pack_loosely(args):
+    (needs, capacities, sequence, edges, wanted), packs = args, []
+    for (first, stop), count in zip(itertools.pairwise(edges), wanted.tolist(), strict=True):
+        left = [kind for kind in sequence.tolist() if first <= kind < stop]
+        packs += Packer(needs, capacities, left).loosely(count)
+    assert plain(_kernels.pack_loosely(*args)) == [flat(packs), list(map(len, packs))]
+
+
+@valid("fill")
+def empty_slots(draw):
+    random = np.random.RandomState(draw(st.integers(0, 999)))
+    rows = [random.randint(0, 4, random.randint(4)) for _ in range(draw(st.integers(0, 80)))]
+    slots, turns = codes(flat(rows)), random.permutation(len(rows))
+    positions = codes(random.permutation(len(slots)))
+    return slots, offsets_of(rows), turns, positions, np.bincount(slots, minlength=4)
+
+
+@empty_slots
+def test_fill(args):
+    slots, offsets, turns, positions, counts = plain(args)
+    waiting = rows_of(positions, [0, *itertools.accumulate(counts)])
+    rows = [[waiting[kind].pop(0) for kind in rows_of(slots, offsets)[turn]] for turn in turns]
+    assert plain(_kernels.fill(*args)) == [flat(rows), plain(offsets_of(rows))]
 
 
 # Shares
@@ -689,6 +838,7 @@ REFUSED = [
     ("cut", [1], [1, 1]),
     ("cut", [1], [0]),
     ("cut", [2**31], [2**31]),
+    ("cut", [1], [1], [0, 0]),
     ("gather", [5], [0, 1], [1]),
     ("gather", [5], [0, 2], [0]),
     ("gather", [5], [1, 0], [0]),
@@ -703,6 +853,24 @@ REFUSED = [
     ("pack", codes([0]), [-1], [1], [0], 5, 5),
     ("pack", codes([0]), [1], [1], [0], 0, 5),
     ("pack", codes([0]), [1], [1], [0], 5, 0),
+    ("pack_in_turn", [], [], codes([])),
+    ("pack_in_turn", [1] * 10, [5] * 10, codes([0])),
+    ("pack_in_turn", [1], [5, 5], codes([])),
+    ("pack_in_turn", [1], [0], codes([0])),
+    ("pack_in_turn", [-1], [5], codes([0])),
+    ("pack_in_turn", [1], [5], codes([1])),
+    ("pack_tightly", [1], [5], [1, 1], [0, 1]),
+    ("pack_tightly", [1], [5], [0], [0, 1]),
+    ("pack_tightly", [1], [5], [1], [0]),
+    ("pack_tightly", [1], [5], [1], [0, 0, 1]),
+    ("pack_loosely", [1], [5], codes([0]), [0, 1], []),
+    ("pack_loosely", [1], [5], codes([0]), [0, 1], [-1]),
+    ("pack_loosely", [1, 2], [5], codes([0]), [0, 2], [1]),
+    ("pack_loosely", [1, 2], [5], codes([1, 0]), [0, 1, 2], [1, 1]),
+    ("fill", codes([0]), [0, 1], [0], codes([]), [1]),
+    ("fill", codes([0]), [0, 1], [0], codes([0]), [0, 1]),
+    ("fill", codes([0]), [0, 0], [0], codes([0]), [1]),
+    ("fill", codes([0, 0]), [0, 2, 2], [0, 0], codes([0, 1]), [2]),
     ("even", [], 1, 1),
     ("even", [1], 0, 1),
     ("even", [1], 1, 0),

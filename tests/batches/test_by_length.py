@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import croupier as cr
 from benchmarks.measure import standard_lengths
 from benchmarks.quality import fewest_batches, has_trend_or_cycle, mates_kept, padding
-from tests.plans import flat, items_of, maybe, per_sample, simple
+from tests.plans import at_least_two, flat, items_of, job, maybe, per_sample, quietly, simple
 
 tolerances = st.sampled_from([0, 1e-9, 0.02, 0.5, 7])
 
@@ -115,3 +115,91 @@ def test_a_quadratic_cost_sends_the_long_ones_alone():
     seconds = np.array([1] * 100 + [50] * 2)
     batches = shuffled(seconds + seconds**2 / 30, 200).tolist()
     assert sorted(batch for batch in batches if max(batch) >= 100) == [[100], [101]]
+
+
+@given(simple, per_sample(12), st.integers(1, 20), tolerances, st.sampled_from(["skip", "alone"]))
+def test_each_window_is_batched_by_itself_and_in_turn(order, lengths, window, tolerance, oversize):
+    def batched(order, **options):
+        options |= {"tolerance": tolerance, "oversize": oversize}
+        return quietly(cr.batch_by_length)(order, lengths, 11, **options).tolist(1)
+
+    items, batches = items_of(order, 1), batched(order, window=window)
+    for start in range(0, len(items), window):
+        own = batched(cr.subset(items[start : start + window]))
+        assert sorted(batches[: len(own)]) == sorted(own)
+        del batches[: len(own)]
+    assert not batches
+
+
+@given(st.lists(st.integers(0, 10), max_size=40), st.integers(2, 5), st.integers(0, 15), st.data())
+def test_min_size_costs_no_batch_and_fails_only_where_it_must(lengths, least, spare, data):
+    lengths, budget = np.array(lengths, int), 10 * least + spare
+    options = {"tolerance": 0, "window": data.draw(st.none() | st.integers(1, 40))}
+    window = options["window"] or 40
+    runs = [lengths[start : start + window] for start in range(0, len(lengths), window)]
+    plan = cr.batch_by_length(cr.indices(len(lengths)), lengths, budget, min_size=least, **options)
+    if any(fewest_batches(run, budget) * least > len(run) for run in runs):
+        with pytest.raises(ValueError, match=f"min_size is {least}, but .* cannot fill"):
+            plan.tolist()
+        return
+    assert sorted(flat(plan.tolist())) == list(range(len(lengths)))
+    assert len(plan) == sum(fewest_batches(run, budget) for run in runs)
+    for batch in plan.tolist():
+        assert len(batch) >= least
+        assert len(batch) * lengths[batch].max() <= budget
+        assert min(batch) // window == max(batch) // window
+
+
+@given(per_sample(12), per_sample(30), tolerances)
+def test_min_size_holds_beside_several_budgets(first, second, tolerance):
+    lengths = np.column_stack([first, second])
+    for batch in shuffled(lengths, (60, 150), tolerance=tolerance, min_size=3).tolist():
+        assert len(batch) >= 3
+        assert (len(batch) * lengths[batch].max(axis=0) <= (60, 150)).all()
+
+
+@given(at_least_two, st.integers(1, 4), st.none() | per_sample(12))
+def test_under_a_split_every_part_keeps_the_plans_min_size(plan, ranks, lengths):
+    steps = zip(*job(plan, ranks, split=cr.Split(lengths)), strict=True)
+    for batch, parts in zip(plan.tolist(), steps, strict=True):
+        assert min(map(len, parts)) >= 2
+        assert set(flat(list(parts))) == set(batch)
+        assert sum(map(len, parts)) == max(len(batch), 2 * ranks)
+
+
+def test_five_samples_leave_no_batch_of_one():
+    assert sorted(map(len, shuffled([10] * 5, 40, min_size=2).tolist())) == [2, 3]
+
+
+def test_the_sampler_takes_the_plans_min_size():
+    steps = list(cr.Sampler(shuffled([1] * 17, 16, min_size=2).interleave(2)))
+    assert (sorted(map(len, steps)), sorted(flat(steps))) == ([2, 15], list(range(17)))
+    samplers = job(shuffled([10] * 6, 20, min_size=2), 2)
+    passes = list(map(list, samplers))
+    assert [len(step) for own in passes for step in own] == [2] * 4
+    assert sum(sampler.padding for sampler in samplers) == 2
+    assert samplers[0].collect(map(flat, passes))[1] == list(range(6))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "options", "message"),
+    [
+        ([3, 6, 4], {}, r"lengths\[1\] is 6, so a batch of min_size=2 is above the budget of 10"),
+        ([3, 11], {"oversize": "alone"}, r"lengths\[1\] is 11, so a batch of min_size=2"),
+        ([3, 3], {"max_size": 1}, "min_size is 2, but max_size is 1"),
+    ],
+)
+def test_a_min_size_that_cannot_hold_is_refused_at_construction(lengths, options, message):
+    with pytest.raises(ValueError, match=message):
+        shuffled(lengths, 10, min_size=2, **options)
+
+
+def test_min_size_judges_only_the_samples_that_are_batched():
+    plan = quietly(cr.batch_by_length)(
+        cr.indices(3), [3, 11, 3, 9], 10, min_size=2, oversize="skip"
+    )
+    assert plan.tolist() == [[0, 2]]
+    straying = cr.order_from(lambda epoch: [0, 1 + epoch], name="straying")
+    plan = cr.batch_by_length(straying, [3, 3, 9], 10, min_size=2)
+    with pytest.raises(ValueError, match=r"lengths\[2\] is 9"):
+        plan.tolist(1)

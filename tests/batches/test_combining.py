@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import croupier as cr
 from benchmarks.measure import standard_lengths
 from benchmarks.quality import has_trend_or_cycle
-from tests.plans import batched, job, maybe, per_sample, some
+from tests.plans import BATCHED, batched, items_of, job, maybe, per_sample, quietly, some
 
 
 def stream_of(plan, count):
@@ -103,3 +103,36 @@ def test_dropping_the_last_step_of_a_balanced_plan_starves_no_sample():
     plan = cr.balance(singles_shuffled, range(43), group=8)
     seen = {item for epoch in range(10) for (item,) in plan.tolist(epoch)[:40]}
     assert seen == set(range(43))
+
+
+@given(batched, some, st.integers(0, 2))
+def test_interleave_gives_each_rank_one_unbroken_run(plan, runs, epoch):
+    turns = plan.interleave(runs)
+    batches = turns.tolist(epoch)
+    assert [batch for run in range(runs) for batch in batches[run::runs]] == plan.tolist(epoch)
+    assert turns._order is plan._order
+
+
+def test_interleave_is_lazy_over_lazy_batches():
+    plan = cr.indices(10**15).batch(2).interleave(4)
+    assert plan.take([1, len(plan) - 1]) == [
+        [10**15 // 4, 10**15 // 4 + 1],
+        [10**15 - 2, 10**15 - 1],
+    ]
+
+
+def test_with_windows_each_rank_reads_shards_of_its_own():
+    order = cr.indices(3200).shuffle(blocks=100, window=2)
+    plan = cr.batch_by_length(order, standard_lengths(3200), 8192, window=200).interleave(4)
+    reads = [{sample // 100 for batch in own for sample in batch} for own in job(plan, 4)]
+    assert sum(map(len, reads)) <= 32 + 3 * 2
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in BATCHED if kind.startswith(("pack", "batch_by"))]
+)
+@given(data=st.data())
+def test_batches_depend_on_the_items_alone(kind, data):
+    plan = data.draw(BATCHED[kind])
+    again = quietly(plan._call.again)(cr.subset(items_of(plan._order, 2)))
+    assert again.tolist() == plan.tolist(2)

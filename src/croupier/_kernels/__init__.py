@@ -9,6 +9,7 @@ from croupier._kernels._draws import (
     hashes,
     permute,
 )
+from croupier._kernels._packs import fill, pack_in_turn, pack_loosely, pack_tightly
 from croupier._kernels._rows import count_mates, cut, gather, group, pack, sum_rows
 from croupier._kernels._shares import cut_evenly, even, even_rows, even_within
 
@@ -24,10 +25,14 @@ __all__ = [
     "even_rows",
     "even_within",
     "exponentials",
+    "fill",
     "gather",
     "group",
     "hashes",
     "pack",
+    "pack_in_turn",
+    "pack_loosely",
+    "pack_tightly",
     "permute",
     "sum_rows",
 ]

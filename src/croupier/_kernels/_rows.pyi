@@ -9,7 +9,7 @@ _Positions: TypeAlias = NDArray[np.int32]
 def group(codes: _Positions, kinds: int) -> tuple[_Positions, _Ints]:
     """The positions, stably sorted by their code, and how often each code occurs."""
 
-def cut(counts: _Ints, limits: _Ints) -> _Ints:
+def cut(counts: _Ints, limits: _Ints, windows: _Ints | None = None) -> _Ints:
     """The offsets that cut classes, laid end to end, into batches within their members' limits."""
 
 def gather(

@@ -5,7 +5,7 @@ include "guards.pxi"
 
 cdef extern from "rows.h" nogil:
     void cr_group(const int32_t*, int64_t, int64_t*, int64_t*, int64_t, int32_t*)
-    int64_t cr_cut(const int64_t*, const int64_t*, int64_t, int64_t*)
+    int64_t cr_cut(const int64_t*, const int64_t*, const int64_t*, int64_t, int64_t*)
     void cr_gather(
         const int64_t*, const int32_t*, const int64_t*, const int64_t*, int64_t, int64_t*
     )
@@ -33,14 +33,19 @@ def group(const int32_t[::1] codes not None, int64_t kinds):
     return result
 
 
-def cut(Ints counts not None, Ints limits not None):
-    require(counts.shape[0] == limits.shape[0], "a limit for each class")
+def cut(Ints counts not None, Ints limits not None, Ints windows=None):
+    cdef const int64_t* within = NULL
+    cdef Py_ssize_t kinds = counts.shape[0]
+    if windows is not None:
+        require(windows.shape[0] == kinds, "a window for each class")
+        within = &windows[0]
+    require(limits.shape[0] == kinds, "a limit for each class")
     require(checked_sum(counts) <= INT32_MAX, "fewer than 2**31 samples")
     require_within[int64_t](limits, 1, INT64_MAX)
-    result = np.zeros(1 + cr_cut(&counts[0], &limits[0], counts.shape[0], NULL), np.int64)
+    result = np.zeros(1 + cr_cut(&counts[0], &limits[0], within, kinds, NULL), np.int64)
     cdef int64_t[::1] offsets = result
     with nogil:
-        cr_cut(&counts[0], &limits[0], counts.shape[0], &offsets[1])
+        cr_cut(&counts[0], &limits[0], within, kinds, &offsets[1])
     return result
 
 

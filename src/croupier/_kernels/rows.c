@@ -12,9 +12,11 @@ void cr_group(const int32_t *codes, int64_t size, int64_t *counts, int64_t *next
 }
 
 /* Where the limits fall from class to class, no other cut makes fewer batches than this one. */
-int64_t cr_cut(const int64_t *counts, const int64_t *limits, int64_t kinds, int64_t *ends) {
+int64_t cr_cut(const int64_t *counts, const int64_t *limits, const int64_t *windows, int64_t kinds,
+               int64_t *ends) {
     int64_t batches = 0, end = 0, size = 0, limit = 0;
     for (int64_t kind = 0; kind < kinds; kind++) {
+        if (windows && kind && windows[kind] != windows[kind - 1]) limit = 0;
         for (int64_t left = counts[kind], taken; left; left -= taken) {
             limit = MIN(limit, limits[kind]);
             if (size >= limit) batches++, size = 0, limit = limits[kind];

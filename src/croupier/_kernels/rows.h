@@ -8,9 +8,10 @@
 void cr_group(const int32_t *codes, int64_t size, int64_t *counts, int64_t *next, int64_t kinds,
               int32_t *positions);
 
-/* Cuts classes laid end to end into batches no larger than any member's limit. Returns their
- * number, and writes where each ends unless `ends` is NULL. */
-int64_t cr_cut(const int64_t *counts, const int64_t *limits, int64_t kinds, int64_t *ends);
+/* Cuts classes laid end to end into batches no larger than any member's limit, and each within one
+ * of `windows`. Returns their number, and writes where each ends. Either array may be NULL. */
+int64_t cr_cut(const int64_t *counts, const int64_t *limits, const int64_t *windows, int64_t kinds,
+               int64_t *ends);
 
 /* Copies the chosen rows of values[members], or of values where `members` is NULL. */
 void cr_gather(const int64_t *values, const int32_t *members, const int64_t *offsets,

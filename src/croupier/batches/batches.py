@@ -15,6 +15,7 @@ from croupier._base.plan import LastEpoch, Plan, Samples
 from croupier._base.stream import Stream
 from croupier._base.table import Part, Table
 from croupier.orders.order import Order
+from croupier.orders.picking import interleaved
 
 
 class Batches(Plan):
@@ -50,6 +51,15 @@ class Batches(Plan):
         Where the number of batches varies by epoch, it has to plan the earlier ones to count them.
         """
         return _Cycle(self, checks.count("size", size))
+
+    def interleave(self, runs: int) -> Batches:
+        """Cut into `runs` runs that take turns. On that many ranks, each gets one unbroken run.
+
+        Examples:
+            >>> cr.indices(8).batch(2).interleave(2).tolist()
+            [[0, 1], [4, 5], [2, 3], [6, 7]]
+        """
+        return _Interleaved(self, checks.count("runs", runs, least=1))
 
     @property
     def skipped(self) -> list[int]:
@@ -136,6 +146,22 @@ class _Cycle(Batches):
     def _draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         inner_epoch, position = self._source._stream.after(epoch * self._size + len(dealt))
         return self._source._draws(inner_epoch, range(position))
+
+
+class _Interleaved(Batches):
+    """`source.interleave(runs)`. It holds nothing."""
+
+    def __init__(self, source: Batches, runs: int) -> None:
+        super().__init__(Call(Batches.interleave, source, runs), source)
+        self._source, self._runs, self._read_ahead = source, runs, source._read_ahead
+        self._same_length, self._same_every_epoch = source._same_length, source._same_every_epoch
+
+    def _length(self, epoch: int) -> int:
+        return self._source._length(epoch)
+
+    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        places = interleaved(positions, self._length(epoch), self._runs)
+        return self._source._table(places, epoch, part)
 
 
 def check_batches(name: str, value: object) -> None:

@@ -1,5 +1,8 @@
 """Batches that each hold one group."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from croupier._base import arrays, checks, exact
@@ -14,7 +17,12 @@ from croupier.orders.order import Order
 
 
 def batch_by_group(
-    order: Order, groups: ArrayLike, batch_size: int, *, drop_last: bool = False
+    order: Order,
+    groups: ArrayLike,
+    batch_size: int | Mapping[Any, int],
+    *,
+    drop_last: bool = False,
+    window: int | None = None,
 ) -> Batches:
     """Batches that each hold one group, such as an aspect ratio or a language.
 
@@ -25,44 +33,83 @@ def batch_by_group(
     Args:
         order: The samples. Shuffle it for new batch-mates in each epoch.
         groups: Each sample's group, by index, as numbers or strings.
-        batch_size: The size of all but each group's last batch.
+        batch_size: The size of all but each group's last batch; or a dict of each group's size.
         drop_last: Leaves out each group's last batch if it is smaller.
+        window: Batches each run of this many positions by itself, which keeps the reads within a
+            few shards. Each group then has a last batch in each run.
     """
     check_batchable(order)
-    distinct, codes = arrays.labels("groups", groups)
-    drawn(order, "groups", len(codes))
-    batch_size = checks.count("batch_size", batch_size, least=1)
+    names, codes = arrays.labels("groups", groups)
+    is_drawn = drawn(order, "groups", len(codes))
+    if isinstance(batch_size, Mapping):
+        batch_size = _by_code(batch_size, names)  # as the call records the groups
+        sizes = np.zeros(len(names), np.int64)
+        sizes[list(batch_size)] = list(batch_size.values())
+        _require_sizes(sizes, names, codes[is_drawn])
+    else:
+        batch_size = checks.count("batch_size", batch_size, least=1)
+        sizes = np.broadcast_to(np.int64(batch_size), len(names))
     drop_last = checks.flag("drop_last", drop_last)
+    window = checks.optional_count("window", window, least=1)
     if drop_last and order._same_samples:
-        _warn_of_small_groups(order, distinct, codes, batch_size)
-    call = Call(batch_by_group, order, codes, batch_size, drop_last=drop_last)
-    return _ByGroup(call, order, codes, len(distinct), min(batch_size, MAX_HELD), drop_last)
+        _warn_of_small_groups(order, names, codes, sizes, window)
+    call = Call(batch_by_group, order, codes, batch_size, drop_last=drop_last, window=window)
+    return _ByGroup(call, order, codes, names, sizes, window, drop_last)
 
 
-def _warn_of_small_groups(order: Order, names: Numbers, codes: Codes, batch_size: int) -> None:
+def _by_code(sizes: Mapping[Any, int], names: Numbers) -> dict[int, int]:
+    checked = {
+        name: checks.count(f"batch_size[{checks.show(name)}]", size, least=1)
+        for name, size in sizes.items()
+    }
+    return {code: checked[name] for code, name in enumerate(names) if name in checked}
+
+
+def _require_sizes(sizes: Ints, names: Numbers, codes: Numbers) -> None:
+    if len(lacking := codes[(sizes == 0)[codes]]):
+        raise ValueError(
+            f"batch_size has no entry for the group {checks.show(names[lacking[0]])}, which the "
+            "order draws; give every group a size, or one int for all"
+        )
+
+
+def _warn_of_small_groups(
+    order: Order, names: Numbers, codes: Codes, sizes: Ints, window: int | None
+) -> None:
     counts = np.bincount(codes[order.to_numpy()], minlength=len(names))
-    if len(small := names[(counts > 0) & (counts < batch_size)]):
+    if (is_small := (counts > 0) & (counts.clip(max=window or MAX_HELD) < sizes)).any():
+        where, remedy = (" in a window", "raise window") if window else ("", "merge those groups")
         warn(
-            f"the groups {checks.show(small.tolist())} have fewer than {batch_size} samples, so "
-            "drop_last leaves them out of every epoch; lower batch_size, or merge those groups"
+            f"the groups {checks.show(names[is_small].tolist())} have fewer than "
+            f"{sizes[is_small].max()} samples{where}, so drop_last leaves them out of every "
+            f"epoch; lower batch_size, or {remedy}"
         )
 
 
 class _ByGroup(ClassBatcher):
-    """The classes are the groups."""
+    """The classes are the groups. One that was given no size has 0."""
 
     _looked_up = "groups"
 
     def __init__(
-        self, call: Call, order: Order, codes: Codes, groups: int, size: int, drop_last: bool
+        self,
+        call: Call,
+        order: Order,
+        codes: Codes,
+        names: Numbers,
+        sizes: Ints,
+        window: int | None,
+        drop_last: bool,
     ) -> None:
-        super().__init__(call, order, codes, groups)
-        self._size, self._drops_last = size, drop_last
+        super().__init__(call, order, codes, len(names), window)
+        self._sizes, self._drops_last = sizes, drop_last
+        self._names = names[:0] if sizes.all() else names  # only an error needs them
 
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
-        positions, counts = self._by_class(items)
-        full, rest = np.divmod(counts, self._size)
-        sizes = np.full(full.sum() + len(rest), self._size)
+        positions, _, groups, counts = self._cells(self._codes_of(items))
+        _require_sizes(self._sizes, self._names, groups)  # a user's function can stray
+        full, rest = np.divmod(counts, self._sizes[groups])
+        sizes = self._sizes[groups].repeat(full + 1)
         is_rest = np.zeros(len(sizes), bool)
         is_rest[np.cumsum(full + 1) - 1] = True
         sizes[is_rest] = rest

@@ -1,18 +1,27 @@
 """Padded batches under a budget."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from croupier import _kernels
-from croupier._base import arrays, checks
+from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
-from croupier._base.plan import Limit
+from croupier._base.grouping import run_offsets
+from croupier._base.plan import Limit, drawn
 from croupier._base.table import PADDED
 from croupier.batches.batches import Batches
-from croupier.batches.sorting import OVERSIZE, BudgetBatcher, check_batchable
+from croupier.batches.sorting import (
+    OVERSIZE,
+    BudgetBatcher,
+    Cells,
+    check_batchable,
+    check_columns,
+    refined,
+)
 from croupier.orders.order import Order, in_chunks
 
 _MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
@@ -26,6 +35,8 @@ def batch_by_length(
     max_size: int | None = None,
     tolerance: float = 0.02,
     oversize: str = "error",
+    min_size: int = 1,
+    window: int | None = None,
 ) -> Batches:
     """Batches of similar lengths, whose size times their longest length is within `budget`.
 
@@ -42,17 +53,16 @@ def batch_by_length(
             variety and more padding; 0 gives the fewest batches possible.
         oversize: What a sample above the budget gets: an `"error"`, a `"skip"` with a warning,
             or a batch `"alone"`.
+        min_size: The fewest samples in a batch, as batch norm needs. The budget must hold that
+            many of the longest.
+        window: Batches each run of this many positions by itself, which keeps a curriculum, or
+            the reads within a few shards.
     """
     check_batchable(order)
     if checks.is_many(budget):
         given = arrays.amounts("budget", budget).tolist()
         budgets = [_check_budget(f"budget[{place}]", each) for place, each in enumerate(given)]
-        lengths = arrays.amounts("lengths", lengths, ndim=2)
-        if not budgets or (len(lengths) and lengths.shape[1] != len(budgets)):
-            raise ValueError(
-                f"lengths has shape {lengths.shape}, but budget has {len(budgets)} entries; give "
-                "a row for each sample and a budget for each column, as np.column_stack makes"
-            )
+        lengths = check_columns(lengths, "budget", len(budgets))
         budget, columns = budgets, lengths.reshape(-1, len(budgets))
     else:
         budget = _check_budget("budget", budget)
@@ -61,14 +71,21 @@ def batch_by_length(
     max_size = checks.optional_count("max_size", max_size, least=1)
     tolerance = checks.number("tolerance", tolerance)
     oversize = checks.choice("oversize", oversize, OVERSIZE)
+    min_size = checks.count("min_size", min_size, least=1, most=MAX_HELD)
+    window = checks.optional_count("window", window, least=1)
+    if max_size and min_size > max_size:
+        raise ValueError(f"min_size is {min_size}, but max_size is {max_size}; lower min_size")
     call = Call(
         batch_by_length,
         *(order, lengths, budget),
         max_size=max_size,
         tolerance=tolerance,
         oversize=oversize,
+        min_size=min_size,
+        window=window,
     )
-    return _ByLength(call, order, columns, budgets, max_size or MAX_HELD, tolerance, oversize)
+    sizes = min_size, min(max_size or MAX_HELD, MAX_HELD)
+    return _ByLength(call, order, columns, budgets, sizes, tolerance, window, oversize)
 
 
 def _check_budget(name: str, budget: object) -> float:
@@ -101,24 +118,28 @@ class _ByLength(BudgetBatcher):
         order: Order,
         columns: Numbers,
         budgets: list[float],
-        max_size: int,
+        sizes: tuple[int, int],
         tolerance: float,
+        window: int | None,
         oversize: str,
     ) -> None:
         self._columns, self._budgets = columns, np.array(budgets, np.float64)
-        self._max_size = min(max_size, MAX_HELD)
+        self._least, self._most = sizes
         # With several columns, the one that is nearest its budget decides a batch's size.
         keys = [(columns / self._budgets).max(axis=1)] if len(budgets) > 1 else []
         first, *others = [*keys, *columns.T]
         codes, classes = _classify(first, tolerance)
         for key in others:
-            finer, count = _classify(key, tolerance)
-            distinct, codes = arrays.encode(codes.astype(np.int64) * count + finer)
-            classes = len(distinct)
+            codes, classes = refined(codes, *_classify(key, tolerance))
         is_oversize = np.asarray((columns > self._budgets).any(axis=1))
-        codes[is_oversize] = classes
-        super().__init__(call, order, codes, classes + 1)
+        codes[is_oversize] = classes + (oversize == "skip")
+        super().__init__(call, order, codes, classes + 1, window)
         self._check_oversize(is_oversize, oversize)
+        if self._least > 1:
+            self._require_room(np.flatnonzero(drawn(self, "lengths", len(codes))))
+
+    def _min_size(self) -> int:
+        return self._least
 
     def _limit(self) -> Limit:
         tightest = int(np.argmax(self._columns.sum(axis=0, dtype=float) / self._budgets))
@@ -126,29 +147,71 @@ class _ByLength(BudgetBatcher):
 
     def _describe(self, sample: int) -> tuple[str, str]:
         column = int((self._columns[sample] > self._budgets).argmax())
+        return self._above(sample, column), "raise the budget"
+
+    def _above(self, sample: int, column: int, link: str = "") -> str:
         place = f"{sample}, {column}" if len(self._budgets) > 1 else sample
         length, budget = self._columns[sample, column], self._budgets[column]
-        return (
-            f"lengths[{place}] is {length}, above the budget of {budget:.15g}",
-            "raise the budget",
-        )
+        return f"lengths[{place}] is {length}, {link}above the budget of {budget:.15g}"
+
+    def _require_room(self, samples: Ints) -> None:
+        """The budget must hold `min_size` of each."""
+        longest = samples[self._columns[samples].argmax(axis=0)] if len(samples) else samples
+        for column, sample in enumerate(longest.tolist()):
+            if Fraction(self._columns[sample, column].item()) * self._least > self._budgets[column]:
+                cause = self._above(sample, column, f"so a batch of min_size={self._least} is ")
+                raise ValueError(
+                    f"{cause}; raise the budget, lower min_size, or leave such samples out of the "
+                    "order with cr.where"
+                )
 
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
-        positions, counts = self._by_class(items)
-        if self._oversize == "skip":
-            counts[-1] = 0
-        return positions, _kernels.cut(counts, self._size_limits(items))
+        cells = self._cells(self._codes_of(items))
+        limits = self._size_limits(items, cells)
+        if (limits < self._least).any():  # a user's function has brought up a longer sample
+            self._require_room(items[cells.positions])
+        offsets = _kernels.cut(cells.counts, limits, cells.windows)
+        return cells.positions, self._filled(
+            cells.positions, offsets
+        ) if self._least > 1 else offsets
 
-    def _size_limits(self, items: Ints) -> Ints:
-        """How many of its longest sample in this epoch each class fits in a batch."""
-        limits = np.full(self._classes, float(self._max_size))
+    def _size_limits(self, items: Ints, cells: Cells) -> Ints:
+        """How many of its longest sample each cell fits in a batch."""
+        limits = np.full(len(cells.counts), float(self._most))
         for column, budget in zip(self._columns.T, self._budgets, strict=True):
-            longest = np.zeros(self._classes, column.dtype)
-            # Where these are this epoch's samples too, they are quicker to read.
-            pieces = self._order._possible_samples() if self._same_length else iter([items])
-            for samples in in_chunks(pieces):
-                np.maximum.at(longest, self._codes[samples], column[samples])
+            longest = self._longest(column, items, cells).astype(np.float64)
             # floor_divide is exact, where a rounded quotient could break the budget.
             with np.errstate(all="ignore"):
-                limits = np.fmin(limits, np.floor_divide(budget, longest.astype(np.float64)))
+                limits = np.fmin(limits, np.floor_divide(budget, longest))
         return limits.clip(min=1).astype(np.int64)
+
+    def _longest(self, column: Numbers, items: Ints, cells: Cells) -> Numbers:
+        if self._window:
+            starts = exact.offsets_of(cells.counts)[:-1]
+            return np.maximum.reduceat(column[items][cells.positions], starts)
+        longest = np.zeros(self._classes + 1, column.dtype)
+        # Where these are this epoch's samples too, they are quicker to read.
+        pieces = self._order._possible_samples() if self._same_length else iter([items])
+        for samples in in_chunks(pieces):
+            np.maximum.at(longest, self._codes[samples], column[samples])
+        return longest[cells.classes]
+
+    def _filled(self, positions: Codes, offsets: Ints) -> Ints:
+        """Only a window's last batch can be short. It takes samples from the one before, which may
+        have to do the same. Any `min_size` samples are within the budget."""
+        edges = run_offsets(positions[offsets[:-1]] // (self._window or MAX_HELD))
+        batches, samples = np.diff(edges), np.diff(offsets[edges])
+        if (is_short := samples < batches * self._least).any():
+            first = int(is_short.argmax())
+            count, start = samples[first], positions[offsets[edges[first]]]
+            where = "an epoch"
+            if self._window:
+                where = f"the window from position {start - start % self._window:,}"
+            raise ValueError(
+                f"min_size is {self._least}, but {where} cannot fill its batches: the limits call "
+                f"for {batches[first]:,}, and its samples number {count:,}; lower min_size, "
+                + ("or choose another window" if self._window else "or allow larger batches")
+            )
+        ends = edges[1:].repeat(batches)
+        latest = offsets[ends] - (ends - np.arange(len(ends))) * self._least
+        return np.append(np.minimum(offsets[:-1], latest), offsets[-1])

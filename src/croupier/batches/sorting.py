@@ -6,15 +6,17 @@ depend on that epoch's items alone, so a later phase of a mix cannot change an e
 """
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from croupier import _kernels
-from croupier._base import arrays, checks
-from croupier._base.arrays import Codes, Ints
+from croupier._base import arrays, checks, exact
+from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.errors import warn
+from croupier._base.grouping import run_offsets
 from croupier._base.plan import Samples, drawn, require_entries
 from croupier._base.table import PLAIN, Table
 from croupier.batches.batches import CachedBatches
@@ -28,6 +30,23 @@ def check_batchable(order: Order) -> None:
     checks.holdable("order", len(order))
 
 
+def check_columns(lengths: ArrayLike, limit: str, count: int) -> Numbers:
+    """A row of lengths for each sample, to go with the `count` entries of the argument `limit`."""
+    columns = arrays.amounts("lengths", lengths, ndim=2)
+    if not count or (len(columns) and columns.shape[1] != count):
+        raise ValueError(
+            f"lengths has shape {columns.shape}, but {limit} has {count} entries; give a row for "
+            f"each sample and a {limit} for each column, as np.column_stack makes"
+        )
+    return columns
+
+
+def refined(coarse: Codes, fine: Codes, count: int) -> tuple[Codes, int]:
+    """Numbers the pairs of codes that occur, from the least. `fine` is below `count`."""
+    distinct, codes = arrays.encode(coarse.astype(np.int64) * count + fine)
+    return codes, len(distinct)
+
+
 def in_sequence(members: Codes | Ints, offsets: Ints) -> Ints:
     """Sorts rows of positions by one member each.
 
@@ -39,6 +58,15 @@ def in_sequence(members: Codes | Ints, offsets: Ints) -> Ints:
     return np.argsort(members[starts + chosen.view(np.int64)])
 
 
+class Cells(NamedTuple):
+    """Positions, stably sorted by window and then by class. A cell is a class within a window."""
+
+    positions: Codes
+    windows: Ints
+    classes: Ints
+    counts: Ints
+
+
 class ClassBatcher(CachedBatches):
     """Batches an order by each sample's class. A subclass supplies `_cut`."""
 
@@ -46,9 +74,14 @@ class ClassBatcher(CachedBatches):
     _kind = PLAIN
     _looked_up: str  # the argument that `codes` stands for
 
-    def __init__(self, call: Call, order: Order, codes: Codes, classes: int) -> None:
+    def __init__(
+        self, call: Call, order: Order, codes: Codes, classes: int, window: int | None
+    ) -> None:
+        """A sample whose code is `classes` is left out."""
         super().__init__(call, order)
-        self._same_length, self._same_every_epoch = order._same_samples, order._same_every_epoch
+        self._window = window if window and window < len(order) else None
+        self._same_length = order._same_every_epoch if self._window else order._same_samples
+        self._same_every_epoch = order._same_every_epoch
         # An epoch reads the codes at random, so the fewer bytes they take, the more are in cache.
         self._codes = arrays.shared(codes.astype(np.min_scalar_type(classes)))
         self._classes = classes
@@ -61,15 +94,33 @@ class ClassBatcher(CachedBatches):
         items = self._order.to_numpy(epoch)
         require_entries(self._looked_up, len(self._codes), items)
         members, offsets = self._cut(items)
-        rows = in_sequence(members, offsets)
+        rows = self._sequence(members, offsets)
         return Table(*_kernels.gather(items, offsets, rows, members), self._kind)
 
-    def _by_class(self, items: Ints) -> tuple[Codes, Ints]:
-        """The positions, stably sorted by class, and each class's count."""
+    def _sequence(self, members: Codes, offsets: Ints) -> Ints:
+        return in_sequence(members, offsets)
+
+    def _codes_of(self, items: Ints) -> Codes:
         codes = np.empty(len(items), np.int32)
         for chunk in arrays.chunks(len(items)):
             codes[chunk] = self._codes.take(items[chunk])
-        return _kernels.group(codes, self._classes)
+        return codes
+
+    def _cells(self, codes: Codes) -> Cells:
+        positions, counts = _kernels.group(codes, self._classes + 1)
+        positions = positions[: len(codes) - counts[-1]]
+        if not self._window:
+            classes = np.flatnonzero(counts[:-1])
+            return Cells(positions, np.zeros_like(classes), classes, counts[classes])
+        window = np.int32(self._window)
+        by_window, sizes = _kernels.group(positions // window, len(codes) // self._window + 1)
+        positions = positions[by_window]
+        del by_window
+        is_edge = np.zeros(len(positions) + 1, bool)
+        is_edge[run_offsets(codes[positions])] = is_edge[exact.offsets_of(sizes)] = True
+        offsets = np.flatnonzero(is_edge)
+        firsts = positions[offsets[:-1]].astype(np.int64)
+        return Cells(positions, firsts // window, codes[firsts].astype(np.int64), np.diff(offsets))
 
 
 class BudgetBatcher(ClassBatcher):
@@ -99,7 +150,7 @@ class BudgetBatcher(ClassBatcher):
             raise ValueError(f"{cause}{others}; {remedy}, or pass oversize='skip' or 'alone'")
         warn(f"{cause}{others}; skipping {len(samples):,}, which the plan's .skipped lists")
 
-    def _by_class(self, items: Ints) -> tuple[Codes, Ints]:
+    def _codes_of(self, items: Ints) -> Codes:
         # Only a user's function can bring up a sample that construction did not see.
         if self._unforeseen is not None:
             for chunk in arrays.chunks(len(items)):
@@ -107,7 +158,7 @@ class BudgetBatcher(ClassBatcher):
                 if len(found) and len(new := np.setdiff1d(found, self._too_long)):
                     self._complain(new)
                     self._too_long = np.union1d(self._too_long, new)
-        return super()._by_class(items)
+        return super()._codes_of(items)
 
     @property
     def skipped(self) -> list[int]:
