@@ -34,9 +34,7 @@ def draw(title, results, by_time, by_tokens):
 
 
 def tabulate(title, results):
-    print(
-        f"\n| {title} | Updates | Padding | Epoch | Its loss (seeds' range) | To the goal | Sooner |"
-    )
+    print(f"\n| {title} | Updates | Padding | Epoch | Its loss (range) | To the goal | Sooner |")
     print("|---" + "|--:" * 6 + "|")
     for name, result in results.items():
         seconds, _, loss, padding, updates = mean_curve(results, name)[:, EVALUATIONS - 1]
