@@ -27,6 +27,11 @@ PLANS = {
     "renamed": cr.order_from(_ORDER.to_numpy, name="the same orders by another name"),
     "growing": cr.batches_from(lambda epoch: [[i] for i in range(8 + 4 * epoch)], name="growing"),
     "late": cr.batches_from(lambda epoch: [[i] for i in range(8 + epoch // 2 * 4)], name="late"),
+    "steps": _ORDER.batch(12),
+    "small steps": _ORDER.batch(6),
+    "ramp": _ORDER.batch(6).then(_ORDER.batch(12), at=3),
+    "ramp down": _ORDER.batch(12).then(_ORDER.batch(6), at=2),
+    "skip": _ORDER.batch(12).skip(2, at=2),
     "sixteen": cr.indices(16),
     "three": cr.pack(cr.indices(3), [1, 1, 1], 1, window=1),
 }
@@ -52,7 +57,7 @@ class Run:
 
     def sampler(self, **seat):
         plan = PLANS[self.plan]
-        batch_size = None if isinstance(plan, cr.Batches) else self.batch_size
+        batch_size = None if plan._is_batched else self.batch_size
         return cr.Sampler(plan, batch_size=batch_size, **seat)
 
 

@@ -4,9 +4,13 @@ from torch.utils.data import DataLoader
 
 import croupier as cr
 from tests.frameworks.harness import Proof, Run, outcomes_of, the_proof
+from tests.frameworks.whole_steps import WholeStepsProof, check_updates, in_steps, whole_steps_proof
 
 RUNS = {
     **the_proof(),
+    **whole_steps_proof("accelerate_split.py"),
+    "after a break within a step": in_steps(peek=True),
+    "a scheduler for each process": in_steps(split_batches=False),
     "at epoch end": Run(resume=("fixed", 6)),
     "in epoch 1": Run(resume=("fixed", 8)),
     "accumulate": Run(options={"accumulation": 4}),
@@ -29,6 +33,17 @@ outcomes = outcomes_of("with_accelerate", RUNS)
 
 class TestProof(Proof):
     pass
+
+
+class TestWholeSteps(WholeStepsProof):
+    option = "gradient_accumulation_steps"
+
+    def test_a_step_that_was_broken_off_is_counted_from_its_start(self, outcomes):
+        check_updates(outcomes, "after a break within a step", "steps")
+
+    def test_a_schedule_that_depends_on_the_ranks_is_refused(self, outcomes):
+        assert "split_batches=True" in outcomes.error("a scheduler for each process")
+        assert not outcomes.report("a scheduler for each process")["batches"]
 
 
 @pytest.mark.parametrize("name", ["at epoch end", "in epoch 1", "accumulate resumed"])

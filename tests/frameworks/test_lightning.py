@@ -1,6 +1,7 @@
 import pytest
 
 from tests.frameworks.harness import SIZE, Proof, Run, outcomes_of, the_proof
+from tests.frameworks.whole_steps import WholeStepsProof, check_updates, in_steps, whole_steps_proof
 
 
 def run(*args, trainer=None, resume=None, batch_size=4, **options):
@@ -34,8 +35,40 @@ RESUMES = {
 }
 ACCUMULATE, LIMIT = {"accumulate_grad_batches": 2}, {"limit_train_batches": 3}
 STAGES = ["validate", "test", "predict"]
+BY_STEPS = {"max_epochs": None, "max_steps": 9}
+# The ramp's epochs have 5 steps and 4, of two micro-batches. Its source saves after each.
+RAMPS = {
+    f"ramp from {count}, {setting}": in_steps("ramp", 1, 3, resume=("ramp", count), trainer=trainer)
+    for count in (1, 8, 9, 10, 11, 14)
+    for setting, trainer in [("by epochs", {}), ("by steps", BY_STEPS)]
+}
+BARS = {
+    bar: in_steps(
+        "ramp",
+        1,
+        3,
+        resume=("small steps", 4),
+        callbacks=[bar],
+        estimate=True,
+        trainer={**BY_STEPS, "max_steps": 8},
+    )
+    for bar in ("tqdm", "rich")
+}
 RUNS = {
     **the_proof(),
+    **whole_steps_proof("lightning_split.py", by_hand={"manual": True}),
+    **RAMPS,
+    **BARS,
+    "ramp": in_steps("ramp"),
+    "ramp thrice": in_steps("ramp", resume=("ramp from 8, by steps", 4), trainer=BY_STEPS),
+    "replanned bar": in_steps(replan=[2, "ramp down"], callbacks=["tqdm"]),
+    "estimated ramp": in_steps("ramp", resume=("small steps", 4), estimate=True),
+    "automatic budget": in_steps(split={"budget": 30}),
+    "automatic lists": in_steps(flat=False, accumulation=1),
+    "limit within a step": in_steps(trainer={"limit_train_batches": 3}),
+    "limit by share": in_steps(trainer={"limit_train_batches": 0.5}),
+    "limit in steps": in_steps(trainer={"limit_train_batches": 4}),
+    "growing accumulation": in_steps(k=1, callbacks=["accumulation"]),
     **{name: source for name, (source, _) in SAVES.items()},
     **RESUMES,
     "once": run(resume=("fixed", 6)),
@@ -61,7 +94,8 @@ RUNS = {
     "tensor parallel, ranks given": run(model_parallel="test", seat={"rank": 0, "world_size": 1}),
     "seeded workers": Run(workers=1, options={"seed_workers": True}),
     "growing": run("growing"),
-    "late": run("late", trainer={"max_epochs": 3}),
+    "growing, estimated": run("growing", estimate=True),
+    "late": run("late", estimate=True, trainer={"max_epochs": 3}),
     "growing, reloaded": run(
         "growing", reload_sets_epoch=True, trainer={"reload_dataloaders_every_n_epochs": 1}
     ),
@@ -71,6 +105,39 @@ outcomes = outcomes_of("with_lightning", RUNS)
 
 class TestProof(Proof):
     pass
+
+
+class TestWholeSteps(WholeStepsProof):
+    option = "accumulate_grad_batches"
+
+    @pytest.mark.parametrize("name", RAMPS)
+    def test_a_ramp_resumes_from_anywhere(self, outcomes, name):
+        check_updates(outcomes, name, "ramp", start=RUNS[name].resume[1] // 2)
+
+    def test_a_ramp_resumes_again_from_within_an_epochs_first_step(self, outcomes):
+        check_updates(outcomes, "ramp thrice", "ramp", start=5)
+
+    @pytest.mark.parametrize("bar", BARS)
+    def test_the_bar_and_the_schedule_follow_a_ramp(self, outcomes, bar):
+        check_updates(outcomes, bar, "ramp", start=2, stop=8)
+        notes = outcomes.report(bar)["notes"]
+        assert notes["bar"] == [[n, 15] for n in range(7, 16)] + [[n, 9] for n in range(1, 10)]
+        assert notes["estimate"] == [8]
+
+    def test_the_bar_follows_a_replan(self, outcomes):
+        totals = [total for _, total in outcomes.report("replanned bar")["notes"]["bar"]]
+        assert totals == 4 * [8] + 6 * [10] + 14 * [14]
+
+    @pytest.mark.parametrize(
+        ("name", "ends"),
+        [("ramp", [10, 18]), ("replanned to ramp", [10, 18]), ("replanned to ramp down", [10, 24])],
+    )
+    def test_epochs_of_any_length_end_in_validation(self, outcomes, name, ends):
+        assert [steps for steps, _ in validations(outcomes, name)] == [0, *ends]
+
+    def test_a_limit_may_end_an_epoch_between_steps(self, outcomes):
+        whole = outcomes.steps("steps on 2")
+        assert outcomes.steps("limit in steps") == whole[:4] + whole[8:12]
 
 
 @pytest.mark.parametrize("name", RESUMES)
@@ -142,7 +209,13 @@ def test_sixteen_samples_are_sharded_once(outcomes, name):
         ("untracked validation", "sampler.track(loader)"),
         ("tensor parallel", "mesh_rank"),
         *[(f"tensor parallel {stage}", "mesh_rank") for stage in STAGES],
-        ("growing", "plan.cycle(len(plan))"),
+        ("growing, estimated", "plan.cycle(len(plan))"),
+        ("estimated ramp", "max_steps in place of max_epochs"),
+        ("automatic budget", "; set automatic_optimization=False"),
+        ("automatic lists", "flat=True"),
+        ("limit within a step", "limit_train_batches is 3"),
+        ("limit by share", "a multiple of 2"),
+        ("growing accumulation", "GradientAccumulationScheduler"),
     ],
 )
 def test_a_trap_is_refused_before_the_first_step(outcomes, name, remedy):
@@ -159,10 +232,11 @@ def test_seed_everything_gives_each_ranks_workers_numbers_of_their_own(outcomes)
     assert len({*first, *second}) == 4
 
 
-def test_a_later_epoch_of_another_length_is_refused_as_it_starts(outcomes):
-    assert "epoch 2 of this plan has 6 steps, but Lightning runs 4" in outcomes.error("late")
+def test_a_later_epoch_that_belies_the_estimate_is_refused_as_it_starts(outcomes):
+    assert "epoch 2 of this plan has 6 steps, but a schedule" in outcomes.error("late")
     assert len(outcomes.report("late")["batches"]) == 8
 
 
-def test_epochs_may_differ_in_length_if_the_loader_is_reloaded(outcomes):
-    assert len(outcomes.steps("growing, reloaded")) == 4 + 6
+@pytest.mark.parametrize("name", ["growing", "growing, reloaded"])
+def test_epochs_may_differ_in_length(outcomes, name):
+    assert len(outcomes.steps(name)) == 4 + 6

@@ -45,6 +45,7 @@ def test_a_prediction_writer_gets_the_indices_of_each_batch(workers, tmp_path):
     from lightning.pytorch.callbacks import BasePredictionWriter
 
     from croupier.frameworks.lightning import SamplerCallback
+    from croupier.frameworks.torch import MicroBatches
 
     batches, epochs = [], []
 
@@ -65,8 +66,16 @@ def test_a_prediction_writer_gets_the_indices_of_each_batch(workers, tmp_path):
         how = how if loader_batches else {"batch_sampler": sampler}
         return sampler.track(DataLoader(range(11), num_workers=workers, **how))
 
+    def in_micro_batches(plan, count):
+        sampler = cr.Sampler(plan, split=cr.Split(micro_batches=count), rank=1, world_size=2)
+        dataset = MicroBatches(range(11), torch.tensor)
+        loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=list, num_workers=workers)
+        return sampler.track(loader, flat=True)
+
     order = cr.indices(11).shuffle()
     loaders = [
+        in_micro_batches(order.batch(8), 1),
+        in_micro_batches(order.batch(8), 3),
         tracked(order, batch_size=2),
         tracked(order, loader_batches=4),
         tracked(order, loader_batches=1),
@@ -169,3 +178,46 @@ def test_a_search_for_the_learning_rate_is_no_resume(tmp_path):
     seen.clear()
     trainer.fit(module, loader)
     assert seen == [batch for _ in range(2) for batch in whole]
+
+
+class TestAReplanAfterABatch:
+    """It is the epoch's last by the old plan, or becomes so by the new one."""
+
+    whole = cr.indices(6).batch(2)
+    cut = whole.skip(1, at=2)
+
+    def fit(self, folder, old, new):
+        import lightning as L
+
+        from croupier.frameworks.lightning import SamplerCallback
+
+        sampler, seen = cr.Sampler(old), []
+
+        class Module(L.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.ones(1))
+
+            def training_step(self, batch):
+                seen.append((batch[0].item(), self.optimizers().param_groups[0]["lr"]))
+                return self.weight.sum()
+
+            def on_train_batch_end(self, *_):
+                if len(seen) == 2:
+                    sampler.replan(new)
+
+            def configure_optimizers(self):
+                optimizer = torch.optim.SGD(self.parameters(), lr=1)
+                return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)]
+
+        trainer = trainer_in(folder, barebones=True, max_epochs=2, callbacks=[SamplerCallback()])
+        trainer.fit(Module(), sampler.track(DataLoader(range(6), batch_sampler=sampler)))
+        return seen
+
+    def test_may_end_the_epoch_whose_schedule_then_steps(self, tmp_path):
+        seen = self.fit(tmp_path, self.whole, self.cut)
+        assert seen == [(0, 1), (2, 1), (0, 0.5), (2, 0.5), (4, 0.5)]
+
+    def test_cannot_reopen_the_epoch(self, tmp_path):
+        with pytest.raises(RuntimeError, match="replan has made epoch 0 longer"):
+            self.fit(tmp_path, self.cut, self.whole)

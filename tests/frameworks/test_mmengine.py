@@ -1,7 +1,7 @@
 import pytest
 
 import croupier as cr
-from tests.frameworks.harness import SIZE, Proof, Run, outcomes_of, the_proof
+from tests.frameworks.harness import PLANS, SIZE, Proof, Run, outcomes_of, the_proof
 
 
 def run(*args, resume=None, workers=0, resume_flag=None, **options):
@@ -30,6 +30,7 @@ EVALUATIONS = {
     "shuffled, padded": {"plan": "fixed", "remainder": "pad"},
     "by length": {"plan": "budget"},
 }
+CHANGED = {"changed by epoch": {}, "changed by iter": {"iterations": 6}}
 RUNS = {
     **the_proof(),
     "by epoch": run(save_epochs=True, dump_config=True),
@@ -50,6 +51,8 @@ RUNS = {
     "stock": run(no_hook=True, save_epochs=True, loader={"batch_sampler": None}),
     "no state": run(resume=("stock", 6)),
     "growing": run("growing"),
+    "small steps": run("small steps", 1, iterations=2),
+    **{name: run("ramp", resume=("small steps", 2), **loop) for name, loop in CHANGED.items()},
     "no hook": run(no_hook=True, workers=1, iterations=12),
     "custom sampler": run(custom_sampler=True),
 }
@@ -93,6 +96,12 @@ def test_loading_only_the_weights_starts_at_the_beginning(outcomes):
 def test_a_checkpoint_without_a_state_warns(outcomes):
     assert outcomes.steps("no state") == outcomes.steps("fixed")[6:]
     assert "no sampler state" in outcomes.report("no state")["warnings"][0]
+
+
+@pytest.mark.parametrize("name", CHANGED)
+def test_it_resumes_with_a_changed_plan(outcomes, name):
+    outcomes.check_exact(name)
+    assert outcomes.history(name)[2] == PLANS["ramp"].tolist()[2:4]  # one batch from either stage
 
 
 def test_epochs_may_differ_in_length(outcomes):

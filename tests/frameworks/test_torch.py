@@ -53,6 +53,7 @@ def on_four_ranks():
     with pytest.raises(RuntimeError, match="position: rank 0 has 0, but rank 1 has 4"):
         check_ranks(sampler)
 
+    check_gather_under_splits()
     check_functions_and_long_plans(rank)
     check_the_meshes_of_accelerate(rank)
 
@@ -72,6 +73,21 @@ def on_four_ranks():
     dist.barrier()
     dist.destroy_process_group()
     print("checked")
+
+
+def check_gather_under_splits():
+    plan = cr.indices(LENGTHS).shuffle().batch(7)  # the last step has fewer samples than ranks
+    for options in [
+        {"split": cr.Split()},
+        {"split": cr.Split(), "remainder": "pad"},
+        {"split": cr.Split(LENGTHS, padded=True)},
+        {"split": cr.Split(LENGTHS, micro_batches=2)},
+        {"split": cr.Split(LENGTHS, budget=12)},
+    ]:
+        sampler = cr.Sampler(plan, **options)
+        check_ranks(sampler)
+        results = [LENGTHS[index] for step in sampler for index in np.hstack(step)]
+        assert gather(sampler, results) == (list(range(len(LENGTHS))), LENGTHS)
 
 
 def check_functions_and_long_plans(rank):
@@ -163,7 +179,8 @@ class Rows(list):
 
 
 def test_a_pack_or_micro_batch_is_read_in_one_call():
-    rows, steps = Rows("abcde"), [[[0, 3], [1]], [[4], [2]]]
+    rows = Rows("abcde")
+    steps = cr.Sampler(cr.subset([0, 3, 1, 4, 2]).batch(3), split=cr.Split(micro_batches=2))
     for dataset, expected in [
         (Packed(rows), [[["a", "d"], ["b"]], [["e"], ["c"]]]),
         (MicroBatches(rows, "".join), [["ad", "b"], ["e", "c"]]),
@@ -182,8 +199,9 @@ def test_a_dataset_that_collates_what_it_reads_still_gives_samples():
 
 
 def test_micro_batches_refuse_what_is_none():
+    sampler = cr.Sampler(cr.subset([3, 4]).batch(2), split=cr.Split())
     with pytest.raises(TypeError, match=r"got 3; give the sampler split="):
-        MicroBatches(range(5), list)[3]
+        list(DataLoader(MicroBatches(range(5), list), batch_sampler=sampler))
     with pytest.raises(TypeError, match="collate_fn must be a function"):
         MicroBatches(range(5), None)
 

@@ -32,13 +32,38 @@ def length_in(loader: Tracked[Any], epoch: int) -> int:
     return loader.batches_in(progress_of(sampler).whole(epoch).steps_of(sampler.rank))
 
 
-def require_length(framework: str, expected: int, epoch: int, length: int) -> None:
+def flat_of(loader: Tracked[Any]) -> int:
+    """How many micro-batches it yields singly from each step, or 0 if it yields whole steps."""
+    return loader._flat
+
+
+def require_accumulation(loader: Tracked[Any], option: str, accumulation: int) -> None:
+    """Under a split, for a framework that makes an update of that many things from the loader."""
+    split, flat = progress_of(loader.sampler).layout.split, flat_of(loader)
+    if not split or accumulation == (flat or 1):
+        return
+    if flat:
+        found = f"the split has micro_batches={flat}; make the two equal"
+    elif split._budget:
+        found = "a split with a budget gives a whole update at once; set it to 1"
+    else:
+        found = (
+            "under a split each batch of the loader is a whole update; set it to 1, or use "
+            f"cr.Split(..., micro_batches={accumulation}) and flat=True"
+        )
+    raise ValueError(f"{option} is {accumulation}, but {found}")
+
+
+def require_length(
+    framework: str, expected: int, epoch: int, length: int, *, otherwise: str = ""
+) -> None:
     """For a framework that asks for the length once, and ends every epoch by count."""
     if length != expected:
         raise ValueError(
             f"epoch {epoch} of this plan has {length:,} steps, but {framework} runs {expected:,} "
             "in every epoch; give all epochs one length with plan.cycle(len(plan)), which loses "
-            "no batch"
+            "no batch (with then, end both plans in the same cycle before you join them)"
+            + (otherwise and f", or {otherwise}")
         )
 
 

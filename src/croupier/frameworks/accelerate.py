@@ -5,10 +5,12 @@ from typing import Any, TypeVar
 
 import accelerate
 from accelerate import Accelerator
+from accelerate.scheduler import AcceleratedScheduler
 from accelerate.utils import send_to_device
 
 from croupier._base import checks
-from croupier.frameworks._loaders import require_data_parallel, require_version, sampler_of
+from croupier.frameworks._loaders import require_accumulation, require_data_parallel, require_version, sampler_of
+from croupier.sampler.progress import Status
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
@@ -19,7 +21,7 @@ _T = TypeVar("_T")
 require_version(accelerate, "1.10")  # for parallelism_config
 
 
-def prepare(accelerator: Accelerator, loader: Iterable[_T], *, strict: bool = True) -> Tracked[_T]:
+def prepare(accelerator: Accelerator, loader: Iterable[Any], *, strict: bool = True, flat: bool = False) -> Tracked[Any]:
     """Takes the place of `accelerator.prepare(loader)`, which would shard it a second time.
 
     Batches arrive on the accelerator's device, `accumulate` steps at the last batch of an epoch,
@@ -27,11 +29,14 @@ def prepare(accelerator: Accelerator, loader: Iterable[_T], *, strict: bool = Tr
 
     The loader's length is that of one rank, but a scheduler from `accelerator.prepare` steps once
     for each process. Multiply its steps by `accelerator.num_processes`, or it will end too soon.
+    Under a split, give the accelerator `DataLoaderConfiguration(split_batches=True)` instead.
 
     Args:
         accelerator: The job's `Accelerator`.
         loader: A plain `DataLoader` whose `batch_sampler` or `sampler` is a `Sampler`.
         strict: If false, `load_state` accepts another plan's state, as `Sampler.load_state_dict`.
+        flat: Yields each step's micro-batches one by one, as in `Sampler.track`. The split's
+            `micro_batches` must equal `gradient_accumulation_steps`, by which `backward` divides.
 
     Returns:
         A loader like the one from `Sampler.track`.
@@ -44,7 +49,8 @@ def prepare(accelerator: Accelerator, loader: Iterable[_T], *, strict: bool = Tr
     # Not sp_size: DeepSpeed's sequence parallelism gathers a different batch from each rank.
     peers = config.tp_size * config.cp_size if (config := accelerator.parallelism_config) else 1
     require_data_parallel(sampler, "accelerate", accelerator.num_processes // peers)
-    prepared = _Prepared(sampler, loader, accelerator, checks.flag("strict", strict))
+    strict, flat = checks.flag("strict", strict), checks.flag("flat", flat)
+    prepared = _Prepared(sampler, loader, accelerator, strict, flat)
     accelerator.register_for_checkpointing(prepared)
     return prepared
 
@@ -58,10 +64,11 @@ class _Prepared(Tracked[_T]):
     remainder = -1
 
     def __init__(
-        self, sampler: Sampler, loader: Iterable[_T], accelerator: Accelerator, strict: bool
+        self, sampler: Sampler, loader: Iterable[_T], accelerator: Accelerator, strict: bool, flat: bool
     ) -> None:
-        super().__init__(sampler, loader)
+        super().__init__(sampler, loader, flat=flat)
         self._accelerator, self._strict = accelerator, strict
+        self._require_whole_steps()
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         super().load_state_dict(state, strict=strict and self._strict)
@@ -70,6 +77,9 @@ class _Prepared(Tracked[_T]):
 
     def __iter__(self) -> Iterator[_T]:
         accelerator = self._accelerator
+        self._require_whole_steps()  # again, as accelerator.prepare may have been called since
+        if progress_of(self.sampler).status is Status.WITHIN_STEP:  # that step begins again
+            accelerator.step = 0
         accelerator.gradient_state._add_dataloader(self)
         try:
             for batch in super().__iter__():
@@ -79,3 +89,20 @@ class _Prepared(Tracked[_T]):
                 yield batch
         finally:
             accelerator.gradient_state._remove_dataloader(self)
+
+    def _require_whole_steps(self) -> None:
+        accelerator = self._accelerator
+        accumulation, processes = accelerator.gradient_accumulation_steps, accelerator.num_processes
+        require_accumulation(self, "gradient_accumulation_steps", accumulation)
+        steps_for_each_process = any(
+            type(each) is AcceleratedScheduler  # DeepSpeed steps its own
+            and each.step_with_optimizer
+            and not each.split_batches
+            for each in accelerator._schedulers
+        )
+        if progress_of(self.sampler).layout.split and processes > 1 and steps_for_each_process:
+            raise ValueError(
+                f"a prepared scheduler steps {processes} times in each update, once for each "
+                "process, but under a split the updates are the same on any number; give the "
+                "Accelerator dataloader_config=DataLoaderConfiguration(split_batches=True)"
+            )

@@ -102,6 +102,7 @@ def main(train, example):
 
 def _try_example(trial, example):
     """Runs the file whole. Then, elsewhere, stops it before its 8th update and reruns it."""
+    example = trial.options.get("file", example)
     for folder, stop in [("whole", None), ("resumed", 7), ("resumed", None)]:
         weights = []
 

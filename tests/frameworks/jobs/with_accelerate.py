@@ -1,12 +1,13 @@
 from unittest.mock import patch
 
 import torch
-from accelerate import Accelerator, ParallelismConfig
+from accelerate import Accelerator, DataLoaderConfiguration, ParallelismConfig
 from torch.utils.data import DataLoader
 
 import croupier as cr
 from croupier.frameworks.accelerate import prepare
 from tests.frameworks.harness import EPOCHS
+from tests.frameworks.jobs.learner import Learner
 from tests.frameworks.jobs.trial import Model, main
 
 
@@ -29,7 +30,36 @@ def loader_of(trial, accelerator):
         return prepare(accelerator, loader, strict=options.get("strict", True))
 
 
+def train_in_whole_steps(trial):
+    options, learner = trial.options, Learner(trial)
+    accelerator = Accelerator(
+        cpu=True,
+        gradient_accumulation_steps=learner.accumulation,
+        dataloader_config=DataLoaderConfiguration(split_batches=options.get("split_batches", True)),
+    )
+    loader = prepare(accelerator, learner.loader(), flat=learner.is_flat)
+    model, optimizer, scheduler = accelerator.prepare(learner, *learner.optimizers())
+    if trial.resume_from:
+        accelerator.load_state(trial.resume_from)
+    if options.get("peek"):
+        for _ in loader:
+            with accelerator.accumulate(model):
+                break
+    for _ in learner.sampler.epochs(EPOCHS):
+        for batch in loader:
+            with accelerator.accumulate(model):
+                for micro_batch in batch if "budget" in options["split"] else [batch]:
+                    accelerator.backward(model(**micro_batch) * learner.accumulation)
+                optimizer.step()
+                scheduler.step()
+                optimizer.zero_grad()
+            accelerator.save_state(trial.checkpoint)
+            learner.replan_if_due()
+
+
 def train(trial):
+    if "split" in trial.options:
+        return train_in_whole_steps(trial)
     accumulation = trial.options.get("accumulation", 1)
     accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulation)
     model = Model(trial)

@@ -3,6 +3,7 @@ from unittest.mock import patch
 
 import lightning as L
 import torch
+from lightning.pytorch.callbacks import GradientAccumulationScheduler, RichProgressBar, TQDMProgressBar
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from torch.utils.data import DataLoader, Dataset
@@ -10,7 +11,14 @@ from torch.utils.data import DataLoader, Dataset
 import croupier as cr
 from croupier.frameworks.lightning import SamplerCallback
 from tests.frameworks.harness import EPOCHS, SIZE
+from tests.frameworks.jobs.learner import Learner
 from tests.frameworks.jobs.trial import Model, Samples, main
+
+OTHER_CALLBACKS = {
+    "tqdm": TQDMProgressBar,
+    "rich": RichProgressBar,
+    "accumulation": lambda: GradientAccumulationScheduler({1: 2}),
+}
 
 
 class Module(L.LightningModule):
@@ -68,6 +76,40 @@ class Module(L.LightningModule):
             self.trainer.save_checkpoint(self.trial.checkpoint)
 
 
+class InWholeSteps(Module):
+    def __init__(self, trial):
+        super().__init__(trial)
+        self.model = Learner(trial)
+        self.automatic_optimization = not self.options.get("manual")
+
+    def train_dataloader(self):
+        return self.model.sampler.track(self.model.loader(), flat=self.model.is_flat)
+
+    def training_step(self, batch):
+        if self.automatic_optimization:
+            return self.model(**batch) * self.trainer.accumulate_grad_batches
+        for micro_batch in batch:
+            self.manual_backward(self.model(**micro_batch))
+        self.optimizers().step()
+        self.optimizers().zero_grad()
+        self.lr_schedulers().step()
+
+    def configure_optimizers(self):
+        if self.options.get("estimate"):
+            self.trial.note("estimate", self.trainer.estimated_stepping_batches)
+        optimizer, scheduler = self.model.optimizers()
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    def on_train_batch_end(self, outputs, batch, index):
+        super().on_train_batch_end()
+        if isinstance(bar := self.trainer.progress_bar_callback, TQDMProgressBar):
+            self.trial.note("bar", [bar.train_progress_bar.n, bar.train_progress_bar.total])
+        elif bar and self.global_rank == 0:
+            task = bar.progress.tasks[bar.train_progress_bar_id]
+            self.trial.note("bar", [task.completed, task.total])
+        self.model.replan_if_due()
+
+
 class TensorParallel(DDPStrategy):
     @property
     def distributed_sampler_kwargs(self):
@@ -121,19 +163,23 @@ def train(trial):
         return evaluate(trial, stage, range(4), strategy, **options.get("seat", {}))
     strategy = TensorParallel if options.get("tensor_parallel") else DDPStrategy
     callback = SamplerCallback(strict=options.get("strict", True))
+    module = (InWholeSteps if "split" in options else Module)(trial)
+    others = [OTHER_CALLBACKS[name]() for name in options.get("callbacks", [])]
+    defaults = {"max_epochs": EPOCHS, "enable_progress_bar": bool(others)}
+    if "split" in options:
+        defaults["accumulate_grad_batches"] = module.model.accumulation
     trainer = L.Trainer(
         accelerator="cpu",
         devices=trial.run.ranks,
         strategy=strategy() if trial.run.ranks > 1 else "auto",
         plugins=LightningEnvironment(),
-        callbacks=[] if options.get("no_callback") else [callback],
+        callbacks=[] if options.get("no_callback") else [*others, callback],
         logger=False,
         enable_checkpointing=False,
-        enable_progress_bar=False,
         enable_model_summary=False,
-        **{"max_epochs": EPOCHS, **options.get("trainer", {})},
+        **defaults | options.get("trainer", {}),
     )
-    trainer.fit(Module(trial), ckpt_path=trial.resume_from)
+    trainer.fit(module, ckpt_path=trial.resume_from)
     if options.get("save") == "after fit":
         trainer.save_checkpoint(trial.checkpoint)
 
