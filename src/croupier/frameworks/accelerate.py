@@ -9,7 +9,12 @@ from accelerate.scheduler import AcceleratedScheduler
 from accelerate.utils import send_to_device
 
 from croupier._base import checks
-from croupier.frameworks._loaders import require_accumulation, require_data_parallel, require_version, sampler_of
+from croupier.frameworks._loaders import (
+    require_accumulation,
+    require_data_parallel,
+    require_version,
+    sampler_of,
+)
 from croupier.sampler.progress import Status
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
@@ -21,7 +26,9 @@ _T = TypeVar("_T")
 require_version(accelerate, "1.10")  # for parallelism_config
 
 
-def prepare(accelerator: Accelerator, loader: Iterable[Any], *, strict: bool = True, flat: bool = False) -> Tracked[Any]:
+def prepare(
+    accelerator: Accelerator, loader: Iterable[Any], *, strict: bool = True, flat: bool = False
+) -> Tracked[Any]:
     """Takes the place of `accelerator.prepare(loader)`, which would shard it a second time.
 
     Batches arrive on the accelerator's device, `accumulate` steps at the last batch of an epoch,
@@ -64,7 +71,12 @@ class _Prepared(Tracked[_T]):
     remainder = -1
 
     def __init__(
-        self, sampler: Sampler, loader: Iterable[_T], accelerator: Accelerator, strict: bool, flat: bool
+        self,
+        sampler: Sampler,
+        loader: Iterable[_T],
+        accelerator: Accelerator,
+        strict: bool,
+        flat: bool,
     ) -> None:
         super().__init__(sampler, loader, flat=flat)
         self._accelerator, self._strict = accelerator, strict

@@ -4,7 +4,11 @@ from typing import Any
 
 import lightning
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import GradientAccumulationScheduler, RichProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import (
+    GradientAccumulationScheduler,
+    RichProgressBar,
+    TQDMProgressBar,
+)
 from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
@@ -14,8 +18,8 @@ from croupier._base.errors import warn
 from croupier._base.plan import Plan
 from croupier.frameworks._loaders import (
     flat_of,
-    require_accumulation,
     length_in,
+    require_accumulation,
     require_data_parallel,
     require_length,
     require_version,

@@ -17,7 +17,7 @@ __all__ = ["MicroBatches", "Packed", "check_ranks", "collate_packed", "gather", 
 _T = TypeVar("_T")
 _IGNORED = -100  # the label that torch's cross-entropy skips
 _CAUSES = {
-    "plan": "a seed, data or a replan that differs by rank is the usual cause",
+    "plan": "a seed or data that differs by rank is the usual cause, or else a replan",
     "epoch": "call set_epoch and load_state_dict on every rank",
     "position": "call load_state_dict on every rank, and track the loader",
 }

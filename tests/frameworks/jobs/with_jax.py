@@ -1,4 +1,5 @@
-"""Runs the example whole. Then, in another folder, stops it after 18 saves and reruns it."""
+"""Runs the example whole. Then, in another folder, stops it after 18 saves and reruns it.
+Last, it runs the example with buckets."""
 
 import json
 import runpy
@@ -37,4 +38,13 @@ for folder, stop in [("whole", None), ("resumed", 18), ("resumed", None)]:  # no
                 "imported_torch": "torch" in sys.modules,
             }
         )
+names = runpy.run_path(f"{ROOT}/examples/frameworks/jax_buckets.py")
+report.append(
+    {
+        "weights": names["weights"].tolist(),
+        "compilations": names["train_step"]._cache_size(),
+        "widths": sorted(shape[1] for shape in names["compiled"]),
+        "edges": names["edges"].tolist(),
+    }
+)
 Path("report.json").write_text(json.dumps(report))
