@@ -14,7 +14,7 @@ cdef extern from "choices.h" nogil:
     ctypedef struct cr_drain:
         pass
     void cr_count_keys(cr_keyed, cr_key*)
-    int cr_keep_apart(cr_keyed, cr_key*, int64_t, int64_t, bint, int64_t, int32_t*)
+    bint cr_keep_apart(cr_keyed, cr_key*, int64_t, int64_t, bint, int64_t, int32_t*, int32_t*)
     void cr_price_edges(
         const int64_t*, const int64_t*, int64_t, int64_t, bint, int64_t*, int64_t*, int64_t*,
         int64_t*,
@@ -54,14 +54,16 @@ def keep_apart(
     cdef int32_t[:, ::1] tallies = tallied(samples)
     result = np.empty(samples.size, np.int32)
     cdef int32_t[::1] homes = result
-    cdef int outcome
+    # NumPy asks for huge pages, which speed up the random reads.
+    cdef int32_t[::1] spare = np.empty(
+        3 * batches + 2 + samples.size * (3 + 6 * samples.width), np.int32
+    )
+    cdef bint is_found
     with nogil:
-        outcome = cr_keep_apart(
-            samples, <cr_key*>&tallies[0, 0], batches, most, drops, effort, &homes[0]
+        is_found = cr_keep_apart(
+            samples, <cr_key*>&tallies[0, 0], batches, most, drops, effort, &homes[0], &spare[0]
         )
-    if outcome < 0:
-        raise MemoryError
-    return result if outcome else None
+    return result if is_found else None
 
 
 def price_edges(Ints lengths not None, Ints below not None, int64_t price, bint is_high):

@@ -22,9 +22,10 @@ void cr_count_keys(cr_keyed samples, cr_key *tallies);
 
 /* Writes each sample's batch, so that none holds a key twice or more than `most` samples. If it
  * `drops`, all are full, and a sample left out gets -1. `tallies` comes from `cr_count_keys`.
- * Returns 1, or 0 if it found no way with that `effort`, or -1 when out of memory. */
+ * `spare` has room for 3 * batches + 2 + size * (3 + 6 * width) entries. Returns 0 if it found no
+ * way with that `effort`. */
 int cr_keep_apart(cr_keyed samples, cr_key *tallies, int64_t batches, int64_t most, int drops,
-                  int64_t effort, int32_t *homes);
+                  int64_t effort, int32_t *homes, int32_t *spare);
 
 /* The cheapest way to pad each number of the shortest lengths, where an edge costs `price`, and
  * `below[i]` samples have one of the `i` shortest. For each it writes the cost, the number of

@@ -6,7 +6,6 @@
  * equal keys together. With two keys to a sample a chain is a path or a ring, so trades can always
  * even the sizes out (de Werra's balanced edge colourings).
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "arithmetic.h"
@@ -322,29 +321,18 @@ static int64_t line_up(state *s) {
     return sharing;
 }
 
-static int solve(state *s, int64_t most, int drops) {
-    const int64_t slots = lay_out_tables(s) + 1;
-    if (!(drops ? choose_enough(s, s->batches * most) : choose_all(s))) return 0;
-    if (!(s->slots = malloc(slots * sizeof(slot)))) return -1;
-    memset(s->slots, OUT, slots * sizeof(slot));
-    renew_credit(s);
-    if (!place_all(s, line_up(s), drops)) return 0;
-    const int is_even = level(s);
-    return drops ? top_up(s) : is_even || relax(s, most);
-}
-
 int cr_keep_apart(cr_keyed in, cr_key *tallies, int64_t batches, int64_t most, int drops,
-                  int64_t effort, int32_t *homes) {
+                  int64_t effort, int32_t *homes, int32_t *spare) {
     state s = {.in = in, .tallies = tallies, .homes = homes, .batches = batches, .effort = effort};
-    s.tables = malloc(in.size * in.width * sizeof(table));
-    s.turns = malloc(in.size * sizeof(turn));
-    s.chain = malloc(in.size * sizeof(int32_t));
-    s.room = calloc(3 * batches + 2, sizeof(int32_t));
-    int outcome = -1;
-    if (s.tables && s.turns && s.chain && s.room) {
-        s.quotas = s.room + batches, s.open = s.quotas + batches;
-        outcome = solve(&s, most, drops);
-    }
-    free(s.tables), free(s.slots), free(s.turns), free(s.chain), free(s.room);
-    return outcome;
+    s.room = memset(spare, 0, (3 * batches + 2) * sizeof *spare);
+    s.quotas = s.room + batches, s.open = s.quotas + batches, s.chain = s.open + batches + 2;
+    s.turns = (turn *)(s.chain + in.size), s.tables = (table *)(s.turns + in.size);
+    s.slots = (slot *)(s.tables + in.size * in.width);
+    memset(s.slots, OUT, lay_out_tables(&s) * sizeof(slot));
+
+    if (!(drops ? choose_enough(&s, batches * most) : choose_all(&s))) return 0;
+    renew_credit(&s);
+    if (!place_all(&s, line_up(&s), drops)) return 0;
+    const int is_even = level(&s);
+    return drops ? top_up(&s) : is_even || relax(&s, most);
 }

@@ -58,16 +58,20 @@ def _best(lengths: Ints, below: Ints, count: int) -> Ints:
 def _price_of(lengths: Ints, below: Ints, count: int) -> tuple[int, Ints, Ints, Ints]:
     """A price for an edge at which `count` of them are best, and what the kernel finds there.
 
-    Each further edge saves no more than the one before, so there is such a price. The mean saving
-    between too few edges and too many closes in on it, in a few passes whatever `count` is.
+    Each further edge saves no more than the one before, so there is such a price. The first guesses
+    take the waste to fall as 1 / edges. Then the mean saving between too few edges and too many
+    closes in for certain, in a few passes whatever `count` is.
     """
     few, many = 1, len(lengths)
     padded = {few: int(lengths[-1] * below[-1]), many: int(lengths @ np.diff(below))}
+    price, found, guesses = padded[few] - padded[many], 1, 3
     while True:
-        price = -((padded[many] - padded[few]) // (many - few))
+        mean_saving = -((padded[many] - padded[few]) // (many - few))
+        price = min(price * found**2 // count**2, padded[1]) if guesses > 0 else mean_saving
         costs, edges, before = _choices.price_edges(lengths, below, price, True)
-        found = int(edges[-1])
-        if found == count or found >= many:
+        found, guesses = int(edges[-1]), guesses - 1
+        if found == count or (found >= many and price == mean_saving):
             return price, costs, edges, before
-        padded[found] = int(costs[-1]) - found * price
-        few, many = (found, many) if found < count else (few, found)
+        if few < found < many:
+            padded[found] = int(costs[-1]) - found * price
+            few, many = (found, many) if found < count else (few, found)
