@@ -114,7 +114,7 @@ def test_the_step_after_a_state(done, ranks, epoch, step):
         (f"plan {JOB}", "--budget, --pack or --batch-size"),
         (f"plan {JOB} --budget 60 --pack 60", "choose one"),
         (f"plan {JOB} --budget 60 --batch-size 2", "--max-size"),
-        (f"plan {JOB} --batch-size 2 --max-size 2", "need --budget or --pack"),
+        (f"plan {JOB} --batch-size 2 --max-size 2", "--max-size needs --budget or --pack"),
         (f"plan {JOB} --budget 0", "--budget must be above 0"),
         (f"plan {JOB} --budget 29", "row 17 has length 30.*--oversize"),
         (f"plan {JOB} --budget 60 --format xlsx", "one of 'csv'"),

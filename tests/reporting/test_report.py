@@ -254,12 +254,11 @@ def test_the_rank_is_not_settled_by_it(monkeypatch):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: cr.indices(10**12).shuffle(),
         lambda: cr.pack(cr.indices(4).cycle(2 * 10**9), [1] * 4, 4),
-        lambda: cr.pack(cr.indices(10**4), [1] * 10**4, 100).cycle(10**7),
+        lambda: cr.pack(cr.weighted([1] * 10**4), [1] * 10**4, 100).cycle(10**7),
     ],
 )
-def test_an_epoch_too_long_to_walk_is_refused(make):
+def test_an_epoch_too_long_to_walk_and_not_lazy_is_refused(make):
     with pytest.raises(ValueError, match=r"too long to walk.*cycle"):
         cr.report(cr.Sampler(make()))
 
@@ -304,7 +303,14 @@ def test_only_a_pack_is_taken_to_have_no_padding(plan):
     assert cr.report(cr.Sampler(plan), lengths=[1, 9]).padding == pytest.approx(8 / 18)
 
 
-@pytest.mark.parametrize("wrap", [lambda plan: plan.cycle(3), lambda plan: cr.mix_batches([plan])])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda plan: plan.cycle(3),
+        lambda plan: cr.mix_batches([plan]),
+        lambda plan: plan.skip(1, at=0),
+    ],
+)
 def test_what_drop_last_leaves_out_of_a_stream_is_never_a_false_0(wrap):
     dropping, keeping = (
         cr.batch_by_group(cr.indices(12), [0] * 7 + [1] * 5, 4, drop_last=drop)

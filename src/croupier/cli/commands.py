@@ -1,7 +1,6 @@
 """The commands `plan`, `show` and `find`."""
 
 import inspect
-import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -10,15 +9,19 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 import croupier as cr
-from croupier.cli import steps, terminal
+from croupier.cli import rows, steps, terminal
+from croupier.cli.function import from_function
 from croupier.cli.job import Job
-from croupier.cli.script import script
+from croupier.cli.run import Run, seated
+from croupier.cli.script import from_options
 from croupier.reporting.extras import from_extra
-from croupier.reporting.tables import grids, printable
-from croupier.reporting.walk import Walk
+from croupier.reporting.report import measure
+from croupier.reporting.tables import grids
+from croupier.reporting.walk import MOST_SAMPLES, Walk, size_of, too_long
+from croupier.sampler.sampler import progress_of
 
 app = Typer(
-    help="See what a sampling plan will do with a manifest, and which samples come when.",
+    help="See what a sampling plan will do, and which samples come when.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -55,30 +58,33 @@ def plan(
     if plot:
         with from_extra("plot"):
             from croupier.reporting.plots import draw
-    with terminal.progress(3) as begin:
-        begin("Reading the manifest")
-        lengths, labels = job.lengths, job.labels
-        begin("Planning two epochs")
-        sampler = job.sampler(job.plan, job.batch_size)
-        is_batched = isinstance(job.plan, cr.Batches)
-        report = cr.report(sampler, lengths=None if is_batched else lengths, labels=labels)
+    with terminal.progress() as announce:
+        run = _run(job, announce)
+        announce("Walking two epochs")
+        sampler, columns = run.sampler, run.files.lengths if run.files else []
+        lengths, labels = columns[0] if columns else None, run.files.labels if run.files else None
+        if len(columns) > 1:
+            lengths = sampler.plan._limit().lengths
+        is_batched = sampler.plan._is_batched
+        report = measure(sampler, None if is_batched else lengths, labels, run.name)
         reports, fixed = {"this plan": report}, None
-        if report.steps and (is_batched or labels is not None):
-            begin("Comparing with fixed-size batches")
-            mean = max(report.samples // (report.steps * job.ranks), 1)  # gives as many steps
+        if run.plain is not None and report.batches:
+            announce("Comparing with fixed-size batches")
+            mean = max(report.samples // (report.steps * report.world_size), 1)  # as many steps
             size = mean if is_batched else job.batch_size
-            fixed = cr.report(job.sampler(job.shuffled, size), lengths=lengths, labels=labels)
+            plain = cr.Sampler(run.plain, batch_size=size, remainder=job.remainder or "spread")
+            fixed = measure(seated(plain, job), lengths, labels, run.name)
             reports[f"fixed batches of {size}"] = fixed
     if plot:
         draw(reports, plot)
     if as_json:
-        beside = {"fixed": fixed and fixed.to_dict(), "python": script(job)}
+        beside = {"fixed": fixed and fixed.to_dict(), "python": run.python}
         terminal.say_json(report.to_dict() | beside)
         return
     for grid in grids(reports):
         terminal.say_figures(grid)
         terminal.say()
-    terminal.say(script(job))
+    terminal.say(run.python)
 
 
 @_command
@@ -93,60 +99,54 @@ def show(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the manifest's rows that each rank gets in one step."""
+    """List the samples that each rank gets in one step."""
     if (step is None) == (state is None):
         raise ValueError("say which step, with either --step or --state")
     if state and job.epoch:
         raise ValueError("a state names its own epoch; leave out --epoch")
-    with terminal.progress(2) as begin:
-        begin("Planning")
-        sampler = job.sampler(job.plan, job.batch_size)
+    with terminal.progress() as announce:
+        run = _run(job, announce)
+        sampler, split = run.sampler, progress_of(run.sampler).layout.split
         found = steps.after_state(sampler, state) if state else steps.numbered(sampler, step or 0)
-        begin("Reading the rows")
-        rows = job.table.rows([sample for samples in found.ranks for sample in samples])
+        announce("Reading the rows")
+        ranks = rows.by_rank(run, found.hands, nests=bool(split and split._nests))
     if as_json:
-        ranks = [
-            {"rank": rank, "samples": samples, "rows": [rows[sample] for sample in samples]}
-            for rank, samples in enumerate(found.ranks)
-        ]
         terminal.say_json({"epoch": found.epoch, "step": found.number, "ranks": ranks})
         return
     which = "the step after the state" if found.number is None else f"step {found.number}"
     terminal.say(f"Epoch {found.epoch}, {which}\n")
-    grid = [["Rank", "Sample", *map(_cell, next(iter(rows.values())))]]
-    for rank, samples in enumerate(found.ranks):
-        grid += [[str(rank), str(each), *map(_cell, rows[each].values())] for each in samples]
-    terminal.say_rows(grid)
+    terminal.say_rows(rows.as_grid(ranks))
 
 
 @_command
 def find(
     job: Job,
     *,
-    sample: Annotated[int, Option(metavar="ROW", min=0, help="Its row, counted from 0.")],
+    sample: Annotated[int, Option(metavar="ROW", min=0, help="Its row or index, counted from 0.")],
     as_json: AsJson = False,
 ) -> None:
-    """Tell the step and the rank at which a row comes."""
-    with terminal.progress(2) as begin:
-        begin("Reading the manifest")
-        if sample >= job.table.size:
+    """Tell the step and the rank at which a sample comes."""
+    with terminal.progress() as announce:
+        run = _run(job, announce)
+        if run.files and sample >= run.files.size:
             raise ValueError(
-                f"--sample is {sample}, but the manifest has {job.table.size:,} rows, from 0"
+                f"--sample is {sample}, but the manifest has {run.files.size:,} rows, from 0"
             )
-        begin("Planning")
-        places = Walk(job.sampler(job.plan, job.batch_size), job.epoch).places_of(sample)
+        plan, epoch = run.sampler.plan, run.sampler.epoch
+        if (size := size_of(plan, epoch)) > MOST_SAMPLES:
+            raise too_long(size)
+        announce("Walking the epoch")
+        places = Walk(run.sampler, epoch).places_of(sample)
     if as_json:
         found = [{"step": step, "rank": rank} for step, rank in places]
-        terminal.say_json({"sample": sample, "epoch": job.epoch, "places": found})
+        terminal.say_json({"sample": sample, "epoch": epoch, "places": found})
         return
     for step, rank in places:
-        terminal.say(f"Sample {sample} comes in epoch {job.epoch} at step {step} on rank {rank}.")
+        terminal.say(f"Sample {sample} comes in epoch {epoch} at step {step} on rank {rank}.")
     if not places:
-        is_skipped = isinstance(job.plan, cr.Batches) and sample in job.plan.skipped
-        cause = ", since it is too long" if is_skipped else ""
-        terminal.say(f"Sample {sample} does not come in epoch {job.epoch}{cause}.")
+        cause = ", since it is too long" if sample in getattr(plan, "skipped", ()) else ""
+        terminal.say(f"Sample {sample} does not come in epoch {epoch}{cause}.")
 
 
-def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return "" if value is None else printable(text, 200)
+def _run(job: Job, announce: Callable[[str], None]) -> Run:
+    return (from_options if job.plan is None else from_function)(job, announce)

@@ -1,146 +1,192 @@
-"""The options that all commands share, and the sampler that they describe."""
+"""The options that all commands share, and which of them go together."""
 
-import warnings
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-from numpy.typing import NDArray
 from typer import Argument, Option
 
-import croupier as cr
-from croupier._base import arrays, checks
-from croupier._base.arrays import Numbers
+from croupier._base import checks
+from croupier._base.errors import warn
 from croupier.batches.sorting import OVERSIZE
 from croupier.cli.formats import FORMATS
-from croupier.cli.manifest import Manifest
 from croupier.sampler.deal import REMAINDERS
 
+_OF_THE_PLAN = (
+    "length budget pack max_size oversize tolerance slack step_size micro_batches weight "
+    "weigh_lengths balance_by seed"
+)
+# An option, those that contradict it, and why.
+_EXCLUDES = [
+    ("plan", _OF_THE_PLAN, "the function builds the plan, so change it there"),
+    ("budget", "pack", "one makes padded batches and the other packs; choose one"),
+    ("budget", "batch_size", "a budget decides each batch's size; to cap it, pass --max-size"),
+    ("budget", "micro_batches", "a budget decides the number of micro-batches; choose one"),
+    (
+        "step_size",
+        "pack batch_size max_size oversize tolerance",
+        "a step is that many samples, which only --budget or --micro-batches cuts",
+    ),
+]
+# An option, and those of which it needs one.
+_NEEDS = {
+    "max_size": "budget pack",
+    "oversize": "budget pack",
+    "tolerance": "budget",
+    "slack": "pack",
+    "micro_batches": "step_size",
+    "weigh_lengths": "weight",
+}
 
-def _option(panel: str, metavar: str, help: str, **settings: Any) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel=panel, **settings)
+
+def _option(panel: str, metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **settings)
 
 
 @dataclass
 class Job:
-    manifest: Annotated[
-        Path, Argument(metavar="MANIFEST", help="A file with a row for each sample.")
-    ]
+    """An option that was not given is `None`."""
+
+    manifests: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[MANIFEST]...",
+            help="A file with a row for each sample, or a quoted pattern. Several are mixed.",
+        ),
+    ] = None
     length: Annotated[
-        str | None, _option("Manifest", "COLUMN", "The lengths: seconds, tokens or any cost.")
+        list[str] | None,
+        _option("Manifest", "COLUMN", "The lengths: seconds, tokens or any cost. Repeatable."),
     ] = None
     format: Annotated[
         str | None, _option("Manifest", "NAME", f"If the name hides it: {', '.join(FORMATS)}.")
     ] = None
     no_header: Annotated[
-        bool,
-        Option(
+        bool | None,
+        _option(
+            "Manifest",
+            None,
+            "A CSV or TSV begins with a sample; its columns are column0, column1, ...",
             "--no-header",
-            help="A CSV or TSV begins with a sample; its columns are column0, column1, ...",
-            rich_help_panel="Manifest",
         ),
-    ] = False
+    ] = None
+    plan: Annotated[
+        str | None,
+        _option("Plan", "MODULE:FUNCTION", "Your function that returns a plan or a sampler."),
+    ] = None
     budget: Annotated[
-        float | None, _option("Plan", "NUMBER", "Padded batches, with size × longest within this.")
+        list[float] | None,
+        _option("Plan", "NUMBER", "Padded batches, with size × longest within this."),
     ] = None
     pack: Annotated[
-        int | None, _option("Plan", "CAPACITY", "Packs, whose lengths sum to at most this.", min=1)
+        list[int] | None,
+        _option("Plan", "CAPACITY", "Packs, whose lengths sum to at most this.", min=1),
     ] = None
     batch_size: Annotated[
         int | None, _option("Plan", "N", "A rank's samples in a step; with --pack, packs.", min=1)
+    ] = None
+    step_size: Annotated[
+        int | None, _option("Plan", "N", "The whole job's samples in a step.", min=1)
+    ] = None
+    micro_batches: Annotated[
+        int | None, _option("Plan", "N", "Cuts a rank's part of a step into this many.", min=1)
     ] = None
     max_size: Annotated[
         int | None, _option("Plan", "N", "The most samples under a budget or in a pack.", min=1)
     ] = None
     oversize: Annotated[
-        str, _option("Plan", "RULE", f"For a sample that is too long: {', '.join(OVERSIZE)}.")
-    ] = "error"
+        str | None,
+        _option("Plan", "RULE", f"For a sample that is too long: {', '.join(OVERSIZE)}."),
+    ] = None
+    tolerance: Annotated[
+        float | None, _option("Plan", "SHARE", "Under a budget, lengths this near count as equal.")
+    ] = None
+    slack: Annotated[
+        float | None, _option("Plan", "SHARE", "This share more packs, for new pack-mates.")
+    ] = None
+    weight: Annotated[
+        list[float] | None, _option("Plan", "NUMBER", "A manifest's share. Give one for each.")
+    ] = None
+    weigh_lengths: Annotated[
+        bool | None,
+        _option("Plan", None, "The weights are shares of the lengths.", "--weigh-lengths"),
+    ] = None
     balance_by: Annotated[
         str | None, _option("Plan", "COLUMN", "Draw each label in this column equally often.")
     ] = None
-    seed: Annotated[int, _option("Plan", "N", "Decides the order.")] = 0
-    ranks: Annotated[int, _option("Job", "N", "The world size.", min=1)] = 1
-    epoch: Annotated[int, _option("Job", "N", "The epoch to look at.", min=0)] = 0
+    seed: Annotated[int | None, _option("Plan", "N", "Decides the order; by default 0.")] = None
+    ranks: Annotated[int | None, _option("Job", "N", "The world size.", min=1)] = None
+    epoch: Annotated[int | None, _option("Job", "N", "The epoch to look at.", min=0)] = None
     remainder: Annotated[
-        str, _option("Job", "RULE", f"For a short last step: {', '.join(REMAINDERS)}.")
-    ] = "spread"
+        str | None, _option("Job", "RULE", f"For a short last step: {', '.join(REMAINDERS)}.")
+    ] = None
 
     def __post_init__(self) -> None:
-        checks.choice("--oversize", self.oversize, OVERSIZE)
-        checks.choice("--remainder", self.remainder, REMAINDERS)
-        if self.budget is None:
-            if not self.pack and not self.batch_size:
-                raise ValueError("say how to batch, with --budget, --pack or --batch-size")
-            if not self.pack and (self.max_size or self.oversize != "error"):
-                raise ValueError("--max-size and --oversize need --budget or --pack")
-        elif self.pack:
-            raise ValueError("--budget makes padded batches and --pack makes packs; choose one")
-        elif self.batch_size:
-            raise ValueError("--budget decides each batch's size; to cap it, pass --max-size")
-        else:
-            self.budget = checks.positive("--budget", self.budget)
-
-    @cached_property
-    def table(self) -> Manifest:
-        wanted = [name for name in (self.length, self.balance_by) if name is not None]
-        return Manifest(self.manifest, self.format, wanted, header=not self.no_header)
-
-    @cached_property
-    def length_column(self) -> str | None:
-        if self.length is not None or not (self.budget or self.pack):
-            return self.length
-        if (name := self.table.length_name) is not None:
-            return name
-        names = ", ".join(map(repr, self.table.names))
-        raise ValueError(f"name the lengths with --length: one of {names}")
-
-    @cached_property
-    def lengths(self) -> Numbers | None:
-        column = self.length_column
-        return None if column is None else arrays.amounts("lengths", self.table.lengths(column))
-
-    @cached_property
-    def labels(self) -> NDArray[Any] | None:
-        return None if self.balance_by is None else self.table.labels(self.balance_by)
-
-    @cached_property
-    def plan(self) -> cr.Order | cr.Batches:
-        order = self.shuffled if self.labels is None else cr.balanced(self.labels, seed=self.seed)
-        limit = self.budget or self.pack
-        if self.lengths is None or not limit:
-            return order
-        self._require_fit(self.lengths, limit)
-        batch: Any = cr.pack if self.pack else cr.batch_by_length
-        with warnings.catch_warnings(action="ignore"):  # of skipping, which the user asked for
-            plan: cr.Batches = batch(
-                order, self.lengths, limit, max_size=self.max_size, oversize=self.oversize
-            )
-        return plan
+        for name, allowed in {"oversize": OVERSIZE, "remainder": REMAINDERS}.items():
+            if self._has(name):
+                checks.choice(_flag(name), getattr(self, name), allowed)
+        self.oversize = None if self.oversize == "error" else self.oversize
+        if not self.manifests and not self.plan:
+            raise ValueError("give a manifest, or --plan")
+        if not self.manifests and (self.format or self.no_header):
+            raise ValueError("--format and --no-header need a manifest")
+        if not any(map(self._has, ("plan", "budget", "pack", "batch_size", "step_size"))):
+            raise ValueError("say how to batch, with --step-size, --budget, --pack or --batch-size")
+        for name, others, reason in _EXCLUDES:
+            self.refuse(_flag(name) * self._has(name), others, reason)
+        for name, needed in _NEEDS.items():
+            if self._has(name) and not any(map(self._has, needed.split())):
+                raise ValueError(f"{_flag(name)} needs {' or '.join(map(_flag, needed.split()))}")
+        for name in ("tolerance", "slack"):
+            if self._has(name):
+                checks.number(_flag(name), getattr(self, name))
+        self.budget = self.budget and [checks.positive("--budget", each) for each in self.budget]
+        self._pair_limits()
+        if self.plan is None:
+            self._check_mix()
 
     @property
-    def shuffled(self) -> cr.Order:
-        return cr.indices(self.table.size).shuffle(seed=self.seed)
+    def limits(self) -> list[Any]:
+        """The budgets or the capacities."""
+        return self.budget or self.pack or []
 
-    def sampler(self, plan: cr.Order | cr.Batches, batch_size: int | None) -> cr.Sampler:
-        sampler = cr.Sampler(
-            plan, batch_size=batch_size, rank=0, world_size=self.ranks, remainder=self.remainder
-        )
-        sampler.set_epoch(self.epoch)
-        return sampler
+    @property
+    def limit_flag(self) -> str:
+        return "--pack" if self.pack else "--budget"
 
-    def _require_fit(self, lengths: Numbers, limit: float) -> None:
-        """The plan would refuse too, but in terms of Python and not of the command."""
-        if self.pack and (is_broken := lengths != np.floor(lengths)).any():
-            row = is_broken.argmax()
+    def refuse(self, given: str, others: str, reason: str) -> None:
+        """If anything is `given`, none of these options may be."""
+        for other in filter(self._has, others.split() if given else ()):
+            raise ValueError(f"{_flag(other)} does not go with {given}: {reason}")
+
+    def _has(self, name: str) -> bool:
+        return getattr(self, name) is not None
+
+    def _pair_limits(self) -> None:
+        lengths, limits, flag = self.length or [], self.limits, self.limit_flag
+        if len(lengths) <= 1 or len(limits) <= 1:
+            for name, other, values in ("--length", flag, lengths), (flag, "--length", limits):
+                if len(values) > 1:
+                    warn(f"only the last {name} counts; for all to count, give each its {other}")
+                    del values[:-1]
+        elif len(lengths) != len(limits):
             raise ValueError(
-                f"--pack needs whole lengths, but row {row} has {lengths[row]}; "
-                "use a column of tokens or frames, or --budget"
+                f"there are {len(lengths)} --length and {len(limits)} {flag}; give each its own"
             )
-        if self.oversize == "error" and lengths[row := lengths.argmax()] > limit:
-            flag = "--pack" if self.pack else "--budget"
+        else:
+            self.refuse("several --length", "step_size weigh_lengths", "it takes only one")
+
+    def _check_mix(self) -> None:
+        if (sources := len(self.manifests or ())) == 1:
+            self.refuse("one manifest", "weight", "only several are mixed")
+        elif self.weight and len(self.weight) != sources:
             raise ValueError(
-                f"{flag} is {limit}, but row {row} has length {lengths[row]} (rows above it: "
-                f"{(lengths > limit).sum():,}); raise it, or pass --oversize skip or alone"
+                f"there are {sources} manifests and {len(self.weight)} --weight; give each its "
+                "own, and quote a pattern to make its files one source"
             )
+        else:
+            reason = "they are mixed by --weight; a quoted pattern makes several files one source"
+            self.refuse("several manifests", "balance_by", reason)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

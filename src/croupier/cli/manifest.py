@@ -32,7 +32,9 @@ class Manifest:
         header: bool = True,
     ) -> None:
         if not Path(path).is_file():
-            raise FileNotFoundError(f"{path} is not a file; give the path of one manifest")
+            raise FileNotFoundError(
+                f"{path} is not a file; give a manifest, or a pattern for several"
+            )
         self._database = Database(Path(path))
         self._columns = formats.read(self._database, format, wanted, checks.flag("header", header))
         self.names = [column.name for column in self._columns]

@@ -1,46 +1,125 @@
-"""The Python lines that build a job's sampler."""
+"""The Python lines for a job's options. Running them builds its sampler, so the two cannot differ.
 
+A user's text enters them only through `repr`.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import croupier as cr
+from croupier._base import arrays
+from croupier._base.mixer import source_weights
+from croupier.cli.files import Files
 from croupier.cli.job import Job
+from croupier.cli.run import Run, call, sampler_lines, seated
 
 
-def script(job: Job) -> str:
-    columns = {"labels": job.balance_by, "lengths": job.length_column}
-    limit = job.budget or job.pack
-    read = [name for name, column in columns.items() if column is not None]
-    if not limit and "lengths" in read:  # they only served the report
-        read.remove("lengths")
+def from_options(job: Job, announce: Callable[[str], None]) -> Run:
+    sources = job.manifests or []
+    files = Files(
+        sources,
+        job.format,
+        not job.no_header,
+        lengths=job.length or (None if job.limits or job.weigh_lengths else ()),
+        labels=job.balance_by,
+        announce=announce,
+    )
+    announce("Planning")
+    files.lengths = columns = [arrays.amounts("lengths", column) for column in files.lengths]
+    _require_fit(job, files)
+    uses_lengths = bool(columns and (job.limits or job.weigh_lengths or job.step_size))
+    lines = _building(job, files, uses_lengths)
+    made: dict[str, Any] = {"cr": cr, "labels": files.labels}
+    if uses_lengths:
+        made["lengths"] = np.column_stack(columns) if len(columns) > 1 else columns[0]
+    with warnings.catch_warnings(action="ignore"):  # of skipping, which the user asked for
+        exec("\n".join(lines), made)
+    shuffled = cr.indices(files.size).shuffle(seed=job.seed or 0)
+    return Run(
+        seated(made["sampler"], job),
+        "\n".join([*_reading(job, files, uses_lengths), *lines]),
+        files,
+        dict(zip(cr.parts(files.sizes), sources, strict=True)),
+        made.get("order") if files.labels is None else shuffled,
+    )
 
-    lines = ["import croupier as cr"]
-    if read:
-        lines.append(f"from croupier.cli import {', '.join(f'read_{name}' for name in read)}")
-    lines.append("")
-    layout = {"format": job.format, "header": False if job.no_header else None}
-    for name in read:
-        arguments = repr(str(job.manifest)), repr(columns[name])
-        lines.append(f"{name} = {_call(f'read_{name}', *arguments, **layout)}")
-    if "labels" in read:
-        lines.append(f"order = cr.balanced(labels, seed={job.seed})")
+
+def _reading(job: Job, files: Files, uses_lengths: bool) -> list[str]:
+    def read(kind: str, column: str) -> str:
+        sources = job.manifests or []
+        paths = repr(sources if len(sources) > 1 else sources[0])
+        layout = {"format": job.format, "header": False if job.no_header else None}
+        return call(f"read_{kind}", paths, repr(column), **layout)
+
+    values = {} if job.balance_by is None else {"labels": read("labels", job.balance_by)}
+    columns = [read("lengths", name) for name in files.length_names if uses_lengths]
+    if columns:
+        stacked = f"np.column_stack([{', '.join(columns)}])"
+        values["lengths"] = stacked if len(columns) > 1 else columns[0]
+    readers = ", ".join(f"read_{name}" for name in values)
+    return [
+        *["import numpy as np"] * (len(columns) > 1),
+        "import croupier as cr",
+        *[f"from croupier.cli import {readers}"] * bool(values),
+        "",
+        *(f"{name} = {value}" for name, value in values.items()),
+    ]
+
+
+def _building(job: Job, files: Files, uses_lengths: bool) -> list[str]:
+    lines, seed, split = [], job.seed or 0, None
+    if job.balance_by is not None:
+        order = f"cr.balanced(labels, seed={seed})"
+    elif len(files.sizes) > 1:
+        lines = [f"sources = [part.shuffle(seed={seed}) for part in cr.parts({files.sizes})]"]
+        weights = job.weight and source_weights("--weight", job.weight, files.sizes).tolist()
+        by_length = ["lengths=lengths"] * bool(job.weigh_lengths)
+        order = call("cr.mix", "sources", *[repr(weights)] * bool(weights), *by_length, seed=seed)
     else:
-        size = "len(lengths)" if limit else job.table.size
-        lines.append(f"order = cr.indices({size}).shuffle(seed={job.seed})")
-    if limit:
-        function = "cr.pack" if job.pack else "cr.batch_by_length"
-        options = {
-            "capacity" if job.pack else "budget": limit,
-            "max_size": job.max_size,
-            "oversize": None if job.oversize == "error" else job.oversize,
-        }
-        lines.append(f"plan = {_call(function, 'order', 'lengths', **options)}")
+        order = f"cr.indices({'len(lengths)' if uses_lengths else files.size}).shuffle(seed={seed})"
+    limit = job.limits if len(job.limits) > 1 else next(iter(job.limits), None)
+    rules: dict[str, object] = {"max_size": job.max_size, "oversize": job.oversize}
+    if job.step_size:
+        plan = f"order.batch({job.step_size})"
+        padded = ["lengths", "padded=True"] * uses_lengths
+        split = call("cr.Split", *padded, budget=limit, micro_batches=job.micro_batches)
+        _require_remainder(job, uses_lengths)
+    elif job.pack:
+        plan = call("cr.pack", "order", "lengths", capacity=limit, **rules, slack=job.slack)
+    elif job.budget:
+        rules["tolerance"] = job.tolerance
+        plan = call("cr.batch_by_length", "order", "lengths", budget=limit, **rules)
     else:
-        lines[-1] = lines[-1].replace("order", "plan", 1)
-    remainder = None if job.remainder == "spread" else job.remainder
-    sampler = _call("cr.Sampler", "plan", batch_size=job.batch_size, remainder=remainder)
-    lines.append(f"sampler = {sampler}" + f"  # on each of {job.ranks} ranks" * (job.ranks > 1))
-    if job.epoch:
-        lines.append(f"sampler.set_epoch({job.epoch})")
-    return "\n".join(lines)
+        return [*lines, f"plan = {order}", *sampler_lines(job)]
+    return [*lines, f"order = {order}", f"plan = {plan}", *sampler_lines(job, split)]
 
 
-def _call(function: str, *arguments: str, **options: object) -> str:
-    named = (f"{name}={value!r}" for name, value in options.items() if value is not None)
-    return f"{function}({', '.join([*arguments, *named])})"
+# The plan would refuse these too, but in terms of Python and not of the command.
+
+
+def _require_remainder(job: Job, is_padded: bool) -> None:
+    if job.remainder == "uneven":
+        job.refuse("--remainder uneven", "step_size", "every rank takes part in every step")
+    if is_padded and job.remainder not in (None, "spread"):
+        reason = "with lengths, it chooses the parts' sizes"
+        job.refuse(f"--remainder {job.remainder}", "step_size", reason)
+
+
+def _require_fit(job: Job, files: Files) -> None:
+    for lengths, limit in zip(files.lengths, job.limits, strict=False):
+        if job.pack and (is_broken := lengths != np.floor(lengths)).any():
+            row = int(is_broken.argmax())
+            raise ValueError(
+                f"--pack needs whole lengths, but {files.describe(row)} has {lengths[row]}; "
+                "use a column of tokens or frames, or --budget"
+            )
+        if not job.oversize and lengths[row := int(lengths.argmax())] > limit:
+            raise ValueError(
+                f"{job.limit_flag} is {limit}, but {files.describe(row)} has length {lengths[row]} "
+                f"(rows above it: {(lengths > limit).sum():,}); raise it"
+                + ", or pass --oversize skip or alone"
+                * (not job.step_size)
+            )

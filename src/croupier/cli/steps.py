@@ -12,7 +12,7 @@ from croupier.sampler.sampler import progress_of
 class Step(NamedTuple):
     epoch: int
     number: int | None  # none after a resume between two steps, as on another number of ranks
-    ranks: list[list[int]]  # each one's samples
+    hands: list[list[list[int]]]  # each rank's batches
 
 
 def numbered(sampler: Sampler, number: int) -> Step:
@@ -25,7 +25,7 @@ def numbered(sampler: Sampler, number: int) -> Step:
         raise ValueError(
             f"--step is {number}, but epoch {sampler.epoch} has {deal.steps:,} steps; {advice}"
         )
-    return Step(sampler.epoch, number, _samples(deal, number))
+    return Step(sampler.epoch, number, _hands(deal, number))
 
 
 def after_state(sampler: Sampler, path: Path) -> Step:
@@ -41,22 +41,24 @@ def after_state(sampler: Sampler, path: Path) -> Step:
     except StateError as error:
         cause = str(error).partition(";")[0]  # its remedy is one for Python
         raise ValueError(
-            f"{path}: {cause}; give the JSON of sampler.state_dict(), with the manifest, "
-            "seed and options of the run that saved it"
+            f"{path}: {cause}; give the JSON of sampler.state_dict(), with the --plan, or the "
+            "manifest, seed and options of the run that saved it"
         ) from None
     progress = progress_of(sampler)
     if not progress.rest.steps:
         sampler.set_epoch(sampler.epoch + 1)
         return numbered(sampler, 0)
     number = progress.whole(sampler.epoch).step_at(progress.start)
-    return Step(sampler.epoch, number, _samples(progress.rest, 0))
+    return Step(sampler.epoch, number, _hands(progress.rest, 0))
 
 
-def _samples(deal: Deal, step: int) -> list[list[int]]:
+def _hands(deal: Deal, step: int) -> list[list[list[int]]]:
     ranks = range(deal.world_size)
-    return [_flat(deal.step(step, r)) if step < deal.steps_of(r) else [] for r in ranks]
+    return [_batches(deal.step(step, r)) if step < deal.steps_of(r) else [] for r in ranks]
 
 
-def _flat(items: list[Any]) -> list[int]:
-    """The samples of a batch, or of a list of packs."""
-    return [sample for item in items for sample in (item if isinstance(item, list) else [item])]
+def _batches(step: Any) -> list[list[int]]:
+    """A sampler yields an index, a batch or a list of batches."""
+    if not isinstance(step, list):
+        return [[step]]
+    return step if isinstance(step[0], list) else [step]

@@ -51,15 +51,15 @@ def say_rows(grid: Grid) -> None:
 
 
 @contextmanager
-def progress(stages: int) -> Iterator[Callable[[str], None]]:
-    """Gives a function that announces the next stage. Only a terminal sees it."""
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function that announces what is being done. Only a terminal sees it."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("", total=stages, completed=-1)
-        yield lambda stage: bar.update(task, description=stage, advance=1, refresh=True)
+        task = bar.add_task("", total=None)
+        yield lambda stage: bar.update(task, description=stage, refresh=True)
 
 
 @contextmanager

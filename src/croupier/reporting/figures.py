@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,6 +44,28 @@ class Exposure:
     draws: int
     passes: float
 
+    @staticmethod
+    def of(name: Any, size: int, draws: int) -> Exposure:
+        return Exposure(name, size, draws, draws / (size or 1))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The items from one change of a plan to the next. `step` is the first to begin among them."""
+
+    position: int
+    step: int
+    steps: int
+    samples: int
+    sources: list[Exposure]
+
+
+class Shares(NamedTuple):
+    """A row of `draws` has each source's, from one of `steps` to the next."""
+
+    steps: Numbers
+    draws: Numbers
+
 
 class Curves(NamedTuple):
     """What the plots need. The arrays hold evenly spaced batches or steps, not all."""
@@ -53,18 +76,19 @@ class Curves(NamedTuple):
     slowest: Numbers
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Report:
     """What all ranks do in one epoch. Make one with `report`.
 
     Shares are fractions. A figure is `None` where it needs lengths, or has nothing to measure.
+    Of an epoch too long to walk, only `steps`, `samples`, `sources` and `stages` are known.
 
     Attributes:
         epoch: The epoch described.
         world_size: The number of ranks.
         samples: The samples dealt, apart from those in `repeated`.
         distinct: How many different ones they are.
-        batches: The batches or packs dealt.
+        batches: The batches, packs or micro-batches dealt.
         steps: The steps of the job.
         batch_size: The `min`, `median`, `mean` and `max` of the samples in a batch.
         padding: The share of the batches' cost that is padding. A pack costs the sum of its
@@ -72,43 +96,50 @@ class Report:
         fill: The share of the budget or capacity that real data takes. If the plan has neither,
             the costliest batch stands for it.
         waiting: The share of the ranks' time spent waiting for the slowest, if time goes by cost.
-            Without lengths, each sample costs 1.
+            Without lengths, each sample costs 1. Under a split, they meet at each micro-batch.
         skipped: The samples that `oversize="skip"` leaves out.
         dropped: The samples that `remainder="drop"` and `drop_last` leave out. It is `None` for
-            `drop_last` under `cycle` or `mix_batches`, whose epochs are not those that drop.
-        repeated: The repeats that fill up the last step.
+            `drop_last` under `cycle` or `mix_batches`, or in a changed plan.
+        repeated: The repeats that fill up the last step, or under a split any step.
         mates_kept: The mean share of a sample's batch-mates that it has again in the next epoch.
-        costliest: The `step` and `rank` with the highest cost, and that `value`.
+        costliest: The `step` and `rank` with the highest cost, and that `value`. Under a split it
+            is of one micro-batch.
         longest: Likewise for the longest sample.
         largest: Likewise for the most samples.
         labels: For each label its `name`, `size`, `draws`, and `passes`, which is draws ÷ size.
-        sources: Likewise for each source of a mix.
+        sources: Likewise for each source of a mix. What `plan.skip` leaves out does not count.
+        stages: For a changed plan, each stretch between its changes: its first `position` and
+            `step`, and its `steps`, `samples` and `sources`.
     """
 
     epoch: int
     world_size: int
     samples: int
-    distinct: int
-    batches: int
+    distinct: int | None = None
+    batches: int | None = None
     steps: int
-    batch_size: Spread | None
-    padding: float | None
-    fill: float | None
-    waiting: float | None
-    skipped: int
-    dropped: int | None
-    repeated: int
-    mates_kept: float | None
-    costliest: Peak | None
-    longest: Peak | None
-    largest: Peak | None
-    labels: list[Exposure]
+    batch_size: Spread | None = None
+    padding: float | None = None
+    fill: float | None = None
+    waiting: float | None = None
+    skipped: int | None = None
+    dropped: int | None = None
+    repeated: int | None = None
+    mates_kept: float | None = None
+    costliest: Peak | None = None
+    longest: Peak | None = None
+    largest: Peak | None = None
+    labels: list[Exposure] | None
     sources: list[Exposure]
-    _curves: Curves = dataclasses.field(compare=False)
+    stages: Sequence[Stage] = ()
+    _curves: Curves | None = dataclasses.field(default=None, compare=False)
+    _shares: Shares | None = dataclasses.field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as plain values, ready for JSON."""
-        return {name: value for name, value in dataclasses.asdict(self).items() if name[0] != "_"}
+        """The attributes as plain values, ready for JSON. Only a changed plan has `stages`."""
+        plain = dataclasses.asdict(self)
+        hidden = {"_curves", "_shares", *([] if self.stages else ["stages"])}
+        return {name: value for name, value in plain.items() if name not in hidden}
 
     def plot(self, path: str | PathLike[str] | None = None) -> Figure:
         """Draws the report, and returns the matplotlib figure. It needs the extra `plot`.

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -18,16 +19,24 @@ Reports: TypeAlias = Mapping[str, Report]
 
 _COLOURS = ("#1f6fb2", "#e08a2e")
 _MOST_BARS = 24
+_MOST_BANDS = 9  # the other sources share one
 
 
 def draw(reports: Reports, path: str | PathLike[str] | None) -> Figure:
     """One report, or two on the same axes. The first decides which panels there are."""
     first = next(iter(reports.values()))
-    panels: list[Callable[[Axes, Reports], None]] = (
-        [_sizes] if first.padding is None else [_shapes, _time, _steps]
-    )
+    panels: list[Callable[[Axes, Reports], None]] = []
+    if first._curves:
+        panels += [_sizes] if first.padding is None else [_shapes, _time, _steps]
+    if first._shares:
+        panels.append(_shares)
     kinds = {"label": first.labels, "source": first.sources}
     panels += [partial(_exposures, kind=kind) for kind, exposures in kinds.items() if exposures]
+    if not panels:
+        raise ValueError(
+            "of an epoch too long to walk only the sources can be plotted, and this plan has none; "
+            "plot a shorter one, such as order.cycle(10_000_000) gives"
+        )
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
     figure = _new_figure(is_shown=path is None)
@@ -64,6 +73,7 @@ def _layers(reports: Reports) -> list[tuple[Report, str, float, float]]:
 
 def _sizes(axes: Axes, reports: Reports) -> None:
     for report, colour, shift, width in _layers(reports):
+        assert report._curves
         sizes, counts = np.unique(report._curves.sizes, return_counts=True)
         axes.bar(sizes + shift, counts / counts.sum(), width, color=colour)
     axes.set(title="Batch sizes", xlabel="samples", ylabel="share of batches", xlim=(0, None))
@@ -73,7 +83,7 @@ def _sizes(axes: Axes, reports: Reports) -> None:
 
 def _shapes(axes: Axes, reports: Reports) -> None:
     for report, colour, *_ in _layers(reports):
-        if (longest := report._curves.longest) is not None:
+        if report._curves and (longest := report._curves.longest) is not None:
             axes.scatter(longest, report._curves.sizes, s=10, c=colour, alpha=0.5, linewidths=0)
     axes.set(title="Each batch", xlabel="longest sample", ylabel="samples")
     axes.set(xlim=(0, None), ylim=(0, 1.05 * axes.get_ylim()[1]))
@@ -94,15 +104,45 @@ def _time(axes: Axes, reports: Reports) -> None:
 
 def _steps(axes: Axes, reports: Reports) -> None:
     for report, colour, *_ in _layers(reports):
-        curves = report._curves
-        axes.scatter(curves.steps, curves.slowest, s=6, c=colour, linewidths=0)
+        if curves := report._curves:
+            axes.scatter(curves.steps, curves.slowest, s=6, c=colour, linewidths=0)
     axes.set(title="The slowest rank", xlabel="step", ylabel="cost, with padding")
     axes.set(ylim=(0, 1.1 * axes.get_ylim()[1]))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
 
 
+def _shares(axes: Axes, reports: Reports) -> None:
+    report = next(iter(reports.values()))
+    assert report._shares
+    steps, draws = report._shares
+    bands = _bands(report)
+    layers = [draws[:, place] for place in bands]
+    if len(bands) < draws.shape[1]:
+        layers.append(np.delete(draws, list(bands), axis=1).sum(axis=1))
+    shares = np.array(layers) / np.maximum(draws.sum(axis=1), 1e-300)
+    colours = [*bands.values(), "lightgrey"]
+    axes.stackplot(steps, np.hstack([shares, shares[:, -1:]]), colors=colours, step="post", lw=0)
+    axes.set(title="Each source's share", xlabel="step", xlim=(0, steps[-1]), ylim=(0, 1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(report.sources) > _MOST_BARS:  # or else the bars of the passes are the key
+        names = [*(printable(report.sources[place].name, 32) for place in bands), "others"]
+        key = axes.legend(axes.collections, names, fontsize=6, loc="upper right", reverse=True)
+        for text in key.get_texts():
+            text.set(parse_math=False, usetex=False)
+
+
+def _bands(report: Report) -> dict[int, str]:
+    """The places of the sources with the most draws, and a colour for each."""
+    most = np.argsort([-each.draws for each in report.sources], kind="stable")[:_MOST_BANDS]
+    colours = [colour for name, colour in TABLEAU_COLORS.items() if name != "tab:gray"]
+    return dict(zip(sorted(most.tolist()), map(str, colours), strict=False))
+
+
 def _exposures(axes: Axes, reports: Reports, *, kind: str) -> None:
     axes.set_title(f"Passes over each {kind}")
+    if kind == "source":  # fixed batches would draw from them alike
+        reports = dict([next(iter(reports.items()))])
     for report, colour, shift, width in _layers(reports):
         exposures: list[Exposure] = getattr(report, f"{kind}s")
         passes, places = [each.passes for each in exposures], np.arange(len(exposures))
@@ -111,6 +151,8 @@ def _exposures(axes: Axes, reports: Reports, *, kind: str) -> None:
             axes.set(xscale="log", xlabel=f"size of the {kind}", ylabel="passes")
         else:
             names = [printable(each.name, 32) for each in exposures]
-            axes.barh(places + shift, passes, width, color=colour)
+            bands = _bands(report)
+            keyed = [bands.get(place, "lightgrey") for place in places.tolist()]
+            axes.barh(places + shift, passes, width, color=keyed if kind == "source" else colour)
             axes.set_yticks(places, names, fontsize=8, parse_math=False, usetex=False)
             axes.set(xlabel="passes", ylim=(len(names) - 0.5, -0.5))

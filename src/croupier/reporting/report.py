@@ -1,19 +1,26 @@
 """Measuring an epoch."""
 
 import copy
+import functools
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.plan import Plan, parts_of, require_entries
+from croupier._base.plan import Plan, common_limit, parts_of, require_entries
 from croupier.batches.batches import Batches
 from croupier.changes.changed import Changed
+from croupier.changes.counting import count, is_countable
+from croupier.changes.spans import Span, spans_of
+from croupier.orders.order import as_array
 from croupier.reporting.figures import Curves, Exposure, Peak, Report, Spread
 from croupier.reporting.mates import mates
-from croupier.reporting.walk import Loads, Walk
-from croupier.sampler.sampler import Sampler
+from croupier.reporting.stages import Draws
+from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, size_of, too_long
+from croupier.sampler.sampler import Sampler, progress_of
 
 _MOST_POINTS = 2000  # of a plot
 
@@ -23,6 +30,9 @@ def report(
 ) -> Report:
     """What all ranks will do in the sampler's current epoch, from its start. It changes nothing.
 
+    Of a lazy epoch of more than 100 million samples it gives only what arithmetic can: `steps`,
+    `samples`, `sources` and `stages`.
+
     Examples:
         >>> sampler = cr.Sampler(cr.indices(4), batch_size=2)
         >>> cr.report(sampler, lengths=[1, 3, 2, 2]).padding
@@ -30,69 +40,155 @@ def report(
 
     Args:
         sampler: To see a job from one process, give it `rank=0` and the job's `world_size`.
-        lengths: Each sample's length or cost, by index; by default those that the plan batches by.
+        lengths: Each sample's length or cost, by index; by default the split's, or else those that
+            the plan batches by.
         labels: Each sample's class, by index, as numbers or strings.
 
     Raises:
-        ValueError: The epoch has more than 100 million samples.
+        ValueError: The epoch is that long, and not lazy.
     """
     checks.instance("sampler", sampler, Sampler, "wrap the plan, as in cr.Sampler(plan)")
-    plan, epoch, limit = sampler.plan, sampler.epoch, sampler.plan._limit()
-    lengths = limit.lengths if lengths is None else arrays.amounts("lengths", lengths)
+    return measure(sampler, lengths, labels, repr)
+
+
+def measure(
+    sampler: Sampler, lengths: ArrayLike, labels: ArrayLike, name: Callable[[Plan], str]
+) -> Report:
+    """`report`, with other names for the sources."""
+    lengths = None if lengths is None else arrays.amounts("lengths", lengths)
     classes = None if labels is None else arrays.labels("labels", labels)
     sampler = copy.copy(sampler)  # or else asking for world_size would settle it
-    following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
-    walk = Walk(sampler, epoch)
-    distinct, mates_kept = mates(walk.batches, following)
-    del following
+    plan, epoch = sampler.plan, sampler.epoch
+    size, spans = size_of(plan, epoch), spans_of(plan, epoch)
+    if (is_long := size > MOST_SAMPLES) and not all(map(is_countable, spans)):
+        raise too_long(size)
+    following = None
+    if not is_long and size_of(plan, epoch + 1) <= MOST_SAMPLES:
+        following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
+    deal = progress_of(sampler).whole(epoch)
+    draws = Draws(deal, spans, [*map(name, plan._sources())])
+    found = Report(
+        epoch=epoch,
+        world_size=deal.world_size,
+        samples=_counted(sampler, spans) if is_long else 0,
+        steps=deal.steps,
+        labels=None if classes else [],
+        sources=draws.totals(),
+        stages=draws.stages(count if is_long else _listed) if isinstance(plan, Changed) else [],
+        _shares=draws.shares(),
+    )
+    if is_long:
+        return found
 
+    walk = Walk(sampler, epoch)
+    distinct, mates_kept = mates(walk.batches, walk.batches if following is None else following)
+    mates_kept = None if following is None else mates_kept
+    del following
+    split = progress_of(sampler).layout.split
+    own = common_limit(dict.fromkeys(span.in_force for span in spans)).lengths
+    if lengths is None:
+        lengths = own if split is None or split._lengths is None else split._lengths
     sizes, loads = walk.batches.sizes, None
     if lengths is not None:
         require_entries("lengths", len(lengths), walk.batches.samples)
         loads = walk.loads(lengths)
-    # A budget is in the unit of the plan's own lengths, whatever the report's are.
-    own = loads if limit.lengths is None or limit.lengths is lengths else walk.loads(limit.lengths)
-    counts = walk.by_turn(sizes)
-    costs = walk.by_turn(loads.cost) if loads else counts
+
+    def loads_by(other: Numbers) -> Loads:
+        return loads if loads and other is lengths else walk.loads(other)
+
+    # A budget is in the unit of its own lengths, whatever the report's are.
+    if split and split._lengths is not None and split._budget:
+        fill = _fill(loads_by(split._lengths), split._budget)
+    elif own is not None:
+        fill = _fill_of_plan(loads_by(own), spans, walk.steps_of_batches() if split else None)
+    else:
+        fill = _fill(loads, None) if loads else None
+    counts = walk.by_round(sizes)
+    costs = walk.by_round(loads.cost) if loads else counts
     left_out = _left_out(plan, epoch)
     slowest = costs.max(axis=1)
     batches_shown, steps_shown = _evenly(len(sizes)), _evenly(walk.steps)
-    return Report(
-        epoch=epoch,
-        world_size=walk.world_size,
+    return replace(
+        found,
         samples=len(walk.samples),
         distinct=distinct,
         batches=len(sizes),
-        steps=walk.steps,
         batch_size=_spread(sizes),
         padding=_share((loads.cost - loads.real).sum(), loads.cost.sum()) if loads else None,
-        fill=_fill(own, limit.most) if own else None,
+        fill=fill,
         waiting=_share((slowest[:, None] - costs).sum(), slowest.sum() * walk.world_size),
-        skipped=len(plan.skipped) if isinstance(plan, Batches | Changed) else 0,
+        skipped=_skipped(plan, spans, walk),
         dropped=None if left_out is None else walk.dropped + left_out,
         repeated=walk.repeated,
         mates_kept=mates_kept,
-        costliest=_peak(costs) if loads else None,
-        longest=_peak(walk.by_turn(loads.longest, np.maximum)) if loads else None,
-        largest=_peak(counts),
+        costliest=_peak(walk, costs) if loads else None,
+        longest=_peak(walk, walk.by_round(loads.longest, np.maximum)) if loads else None,
+        largest=_peak(walk, counts),
         labels=_by_label(*classes, walk.samples) if classes else [],
-        sources=_by_source(plan, epoch),
         _curves=Curves(
             sizes[batches_shown],
             loads.longest[batches_shown] if loads else None,
             steps_shown,
-            np.maximum.reduceat(slowest, steps_shown),  # so that no spike is lost
+            # The most of each stretch, so that no spike is lost.
+            np.maximum.reduceat(np.bincount(walk.step_of_round, slowest), steps_shown),
         ),
     )
+
+
+def _counted(sampler: Sampler, spans: list[Span]) -> int:
+    """The samples dealt, by arithmetic."""
+    progress = progress_of(sampler)
+    layout, deal = progress.layout, progress.whole(sampler.epoch)
+    if layout.remainder != "drop":
+        return sum(map(count, spans))
+    if split := layout.split:  # each step drops some
+
+        @functools.cache
+        def kept(size: int) -> int:
+            rule = "drop", layout.min_size or deal.plan._min_size()
+            return min(size, split._run(size, deal.world_size, deal.world_size - 1, *rule)[-1])
+
+        return sum(count(span, kept) for span in spans)
+    last = deal.position_after(deal.steps - 1, 0)
+    dropped = layout.deal(deal.plan, deal.epoch, last, deal.world_size).hands().dropped
+    return sum(map(count, spans)) - dropped
+
+
+def _listed(span: Span) -> int:
+    if not span.plan._is_batched:
+        return len(span.positions)
+    return len(span.plan._table(as_array(span.positions), span.epoch).samples)
 
 
 def _share(part: float, whole: float) -> float | None:
     return max(float(part / whole), 0.0) if whole else None  # rounding may dip below 0
 
 
-def _fill(loads: Loads, limit: float | None) -> float | None:
-    room = np.maximum(loads.cost, limit or loads.cost.max(initial=0))  # one alone may be oversize
+def _fill(loads: Loads, limit: float | Numbers | None) -> float | None:
+    limit = loads.cost.max(initial=0) if limit is None else limit
+    room = np.maximum(loads.cost, limit)  # one alone may be oversize
     return _share(loads.real.sum(), room.sum())
+
+
+def _fill_of_plan(loads: Loads, spans: list[Span], steps: Ints | None) -> float | None:
+    """Each stage has its own limit. Under a split, it is for all batches of one of these steps."""
+    limits = [span.in_force._limit().most for span in spans]
+    if None in limits or not len(loads.real):
+        return _fill(loads, None)
+    if steps is not None:
+        real = np.bincount(steps, loads.real).astype(np.float64)
+        loads = Loads(real, real, real)
+    by_position = np.repeat(np.array(limits, float), [len(span.positions) for span in spans])
+    return _fill(loads, by_position.take(np.arange(len(loads.real)), mode="clip"))
+
+
+def _skipped(plan: Plan, spans: list[Span], walk: Walk) -> int:
+    if not isinstance(plan, Changed):
+        return len(plan.skipped) if isinstance(plan, Batches) else 0
+    # What is too long for one stage may be dealt in another.
+    plans = {span.in_force for span in spans}
+    too_long = [*{each for plan in plans if isinstance(plan, Batches) for each in plan.skipped}]
+    return int(np.isin(too_long, walk.samples, invert=True).sum()) if too_long else 0
 
 
 def _spread(sizes: Ints) -> Spread | None:
@@ -101,12 +197,12 @@ def _spread(sizes: Ints) -> Spread | None:
     return Spread(int(sizes.min()), float(np.median(sizes)), float(sizes.mean()), int(sizes.max()))
 
 
-def _peak(by_turn: NDArray[np.float64]) -> Peak | None:
-    if not by_turn.size:
+def _peak(walk: Walk, by_round: NDArray[np.float64]) -> Peak | None:
+    if not by_round.size:
         return None
-    step, rank = divmod(int(by_turn.argmax()), by_turn.shape[1])
-    value = float(by_turn[step, rank])
-    return Peak(step, rank, int(value) if value.is_integer() else value)
+    row, rank = divmod(int(by_round.argmax()), walk.world_size)
+    value = float(by_round[row, rank])
+    return Peak(int(walk.step_of_round[row]), rank, int(value) if value.is_integer() else value)
 
 
 def _by_label(names: Numbers, codes: arrays.Codes, samples: Ints) -> list[Exposure]:
@@ -117,14 +213,7 @@ def _by_label(names: Numbers, codes: arrays.Codes, samples: Ints) -> list[Exposu
         each.decode(errors="replace") if isinstance(each, bytes) else each
         for each in plain.tolist()
     ]
-    return list(map(_exposure, shown, sizes.tolist(), draws.tolist()))
-
-
-def _by_source(plan: Plan, epoch: int) -> list[Exposure]:
-    if not (sources := plan._sources()):
-        return []
-    draws = plan._draws(epoch, range(plan._length(epoch))) - plan._draws(epoch, range(0))
-    return list(map(_exposure, map(repr, sources), map(len, sources), map(round, draws.tolist())))
+    return list(map(Exposure.of, shown, sizes.tolist(), draws.tolist()))
 
 
 def _left_out(plan: Plan, epoch: int) -> int | None:
@@ -134,10 +223,6 @@ def _left_out(plan: Plan, epoch: int) -> int | None:
     if isinstance(plan, Batches) and plan._order is not None:
         return len(plan._order) - len(plan._whole(epoch).samples)
     return None
-
-
-def _exposure(name: object, size: int, draws: int) -> Exposure:
-    return Exposure(name, size, draws, draws / (size or 1))
 
 
 def _evenly(count: int) -> Ints:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
-    from croupier.reporting.figures import Exposure, Peak, Report
+    from croupier.reporting.figures import Exposure, Peak, Report, Stage
 
 Grid: TypeAlias = list[list[str]]  # the first row is the header
 
-_MOST_ROWS = 24
+T = TypeVar("T")
+
+_MOST_ROWS, _MOST_STAGES = 24, 12
 _MOST_LETTERS = 48
 
 
 def grids(reports: Mapping[str, Report]) -> list[Grid]:
-    """The figures of these reports side by side, and the labels and sources of the first."""
+    """The figures of these reports side by side, and the first one's other tables."""
     first = next(iter(reports.values()))
     figures = [[heading(first), *reports]]
     for title, attribute, write in _ROWS:
@@ -23,7 +25,8 @@ def grids(reports: Mapping[str, Report]) -> list[Grid]:
         if values[0] is not None:
             figures.append([title, *("–" if value is None else write(value) for value in values)])
     exposures = {"Label": first.labels, "Source": first.sources}
-    return [figures, *(_exposures(title, rows) for title, rows in exposures.items() if rows)]
+    tables = [_exposures(title, rows) for title, rows in exposures.items() if rows]
+    return [figures, *tables, *([_stages(first.stages)] if first.stages else [])]
 
 
 def heading(report: Report) -> str:
@@ -62,16 +65,32 @@ def as_html(grid: Grid) -> str:
 def _exposures(title: str, exposures: list[Exposure]) -> Grid:
     total = sum(each.draws for each in exposures) or 1
 
-    def row(each: Exposure) -> list[str]:
+    def rows(each: Exposure) -> Grid:
         counts = f"{each.size:,}", f"{each.draws:,}", f"{each.draws / total:.1%}"
-        return [printable(each.name), *counts, _amount(each.passes)]
+        return [[printable(each.name), *counts, _amount(each.passes)]]
 
-    header = [title, "Size", "Draws", "Share", "Passes"]
-    if len(exposures) <= _MOST_ROWS:
-        return [header, *map(row, exposures)]
-    ranked = sorted(exposures, key=lambda each: -each.passes)
-    gap = [f"… {len(ranked) - 10:,} more", "", "", "", ""]
-    return [header, *map(row, ranked[:5]), gap, *map(row, ranked[-5:])]
+    if len(exposures) > _MOST_ROWS:
+        exposures = sorted(exposures, key=lambda each: -each.passes)
+    return [[title, "Size", "Draws", "Share", "Passes"], *_ends(exposures, _MOST_ROWS, rows)]
+
+
+def _stages(stages: Sequence[Stage]) -> Grid:
+    def rows(stage: Stage) -> Grid:
+        own = [f"from step {stage.step}", f"{stage.steps:,}", f"{stage.samples:,}", "", "", ""]
+        sources = _exposures("", stage.sources)[1:]
+        return [own, *([f"  {name}", "", "", *figures] for name, _, *figures in sources)]
+
+    header = ["Stage", "Steps", "Samples", "Draws", "Share", "Passes"]
+    width = len(header) if any(stage.sources for stage in stages) else 3
+    return [row[:width] for row in [header, *_ends(stages, _MOST_STAGES, rows)]]
+
+
+def _ends(items: Sequence[T], most: int, rows: Callable[[T], Grid]) -> Grid:
+    """The rows of all, or if they are too many, of the first and the last five."""
+    if len(items) <= most:
+        return [row for item in items for row in rows(item)]
+    first, last = _ends(items[:5], most, rows), _ends(items[-5:], most, rows)
+    return [*first, [f"… {len(items) - 10:,} more", *[""] * (len(first[0]) - 1)], *last]
 
 
 def _amount(value: float) -> str:

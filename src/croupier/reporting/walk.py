@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from croupier._base.arrays import Numbers
+from croupier._base.arrays import Ints, Numbers
+from croupier._base.exact import offsets_of
 from croupier._base.plan import Plan, parts_of
 from croupier._base.table import PACKED
-from croupier.batches.sorting import ClassBatcher
+from croupier.batches.batches import Batches, CachedBatches
+from croupier.changes.counting import count, is_countable
+from croupier.changes.spans import spans_of
 from croupier.sampler.deal import REPEAT
 from croupier.sampler.sampler import Sampler, progress_of
 
@@ -25,30 +28,41 @@ class Loads(NamedTuple):
 
 
 class Walk:
-    """Every batch of an epoch. Each belongs to a turn: `step * world_size + rank`."""
+    """Every batch of an epoch. The ranks meet after each round: a step, or under a split each of
+    its micro-batches."""
 
     def __init__(self, sampler: Sampler, epoch: int) -> None:
-        _require_walkable(sampler.plan, epoch)
-        deal = progress_of(sampler).whole(epoch)
+        progress = progress_of(sampler)
+        deal = progress.whole(epoch)
         self.steps, self.world_size = deal.steps, deal.world_size
         self.batches, self.turns, places, self.dropped = deal.hands()
         self.repeated = int(np.count_nonzero(places == REPEAT))
         dealt = self.batches.samples
         self.samples = dealt[places != REPEAT] if self.repeated else dealt
+        self._cells, self.step_of_round = self.turns, np.arange(self.steps)
+        if progress.layout.split:
+            steps, ranks = np.divmod(self.turns, self.world_size)
+            rounds = np.bincount(steps) // self.world_size
+            within = np.arange(len(steps)) - np.searchsorted(self.turns, self.turns)
+            self._cells = (offsets_of(rounds)[steps] + within) * self.world_size + ranks
+            self.step_of_round = np.repeat(self.step_of_round, rounds)
 
     def loads(self, lengths: Numbers) -> Loads:
         batches = self.batches
-        each, starts = lengths[batches.samples], batches.offsets[:-1]
+        each, starts = lengths.take(batches.samples), batches.offsets[:-1]
         real = np.add.reduceat(each, starts, dtype=np.float64)
         longest = np.maximum.reduceat(each, starts).astype(np.float64)
         cost = np.where(batches.kinds & PACKED, real, longest * batches.sizes)
         return Loads(real, longest, cost)
 
-    def by_turn(self, by_batch: Numbers, join: np.ufunc = np.add) -> NDArray[np.float64]:
-        """A row for each step and a column for each rank."""
-        joined = np.zeros(self.steps * self.world_size)
-        join.at(joined, self.turns, by_batch.astype(np.float64, copy=False))
-        return joined.reshape(self.steps, self.world_size)
+    def by_round(self, by_batch: Numbers, join: np.ufunc = np.add) -> NDArray[np.float64]:
+        """A row for each round and a column for each rank."""
+        joined = np.zeros(len(self.step_of_round) * self.world_size)
+        join.at(joined, self._cells, by_batch.astype(np.float64, copy=False))
+        return joined.reshape(-1, self.world_size)
+
+    def steps_of_batches(self) -> Ints:
+        return self.turns // self.world_size
 
     def places_of(self, sample: int) -> list[tuple[int, int]]:
         """The step and the rank of each of its appearances, in order."""
@@ -57,19 +71,28 @@ class Walk:
         return [divmod(turn, self.world_size) for turn in sorted(turns.tolist())]
 
 
-def _require_walkable(plan: Plan, epoch: int) -> None:
-    for part in parts_of(plan):
-        if isinstance(part, ClassBatcher):  # or else counting the batches would plan them all
-            _require_few(len(part._order))
+def held_parts(plan: Plan) -> list[CachedBatches]:
+    return [part for part in parts_of(plan) if isinstance(part, CachedBatches)]
+
+
+def size_of(plan: Plan, epoch: int) -> int:
+    """About how many samples the epoch holds, or at least whether it can be walked."""
+    held = held_parts(plan)
+    if (size := max((len(part._order or ()) for part in held), default=0)) > MOST_SAMPLES:
+        raise too_long(size)  # or else counting the batches would plan them all
+    if isinstance(plan, Batches) and plan._order is not None:
+        return len(plan._order)
     items = plan._length(epoch)
-    _require_few(items)
+    if items > MOST_SAMPLES or not plan._is_batched:
+        return items
+    if not held and all(map(is_countable, spans := spans_of(plan, epoch))):
+        return sum(map(count, spans))
     probe = plan._table(np.arange(min(items, _PROBE)), epoch)
-    _require_few(items * len(probe.samples) // max(len(probe), 1))
+    return items * len(probe.samples) // max(len(probe), 1)
 
 
-def _require_few(samples: int) -> None:
-    if samples > MOST_SAMPLES:
-        raise ValueError(
-            f"an epoch of about {samples:,} samples or more is too long to walk, the limit being "
-            f"{MOST_SAMPLES:,}; report on a shorter one, such as order.cycle(10_000_000) gives"
-        )
+def too_long(samples: int) -> ValueError:
+    return ValueError(
+        f"an epoch of about {samples:,} samples or more is too long to walk, the limit being "
+        f"{MOST_SAMPLES:,}; take a shorter one, such as order.cycle(10_000_000) gives"
+    )

@@ -1,0 +1,100 @@
+"""The plan or the sampler that a user's function returns."""
+
+import importlib
+import itertools
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import croupier as cr
+from croupier._base import checks
+from croupier._base.plan import Plan
+from croupier.cli.files import Files
+from croupier.cli.job import Job
+from croupier.cli.run import Run, sampler_lines, seated
+from croupier.tokens import Sequences
+
+_LOADERS = ("croupier.cli", "importlib", "runpy")  # whose frames lead to the user's
+
+
+def from_function(job: Job, announce: Callable[[str], None]) -> Run:
+    announce("Calling the function")
+    function, lines = _load(job.plan or "")
+    with users_code():
+        result = function()
+    made, dataset = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+    if not isinstance(made, Plan | cr.Sampler):
+        raise ValueError(
+            f"--plan: the function returned {checks.show(result)}; return a plan or a Sampler, "
+            "alone or as a pair with the dataset second"
+        )
+    target = ("plan" if isinstance(made, Plan) else "sampler") + ", dataset" * (made is not result)
+    lines[-1] = f"{target} = {lines[-1]}"
+    if isinstance(made, Plan):
+        made = cr.Sampler(made, batch_size=job.batch_size, remainder=job.remainder or "spread")
+        lines = ["import croupier as cr", *lines, *sampler_lines(job)]
+    else:
+        job.refuse("a function's Sampler", "batch_size remainder", "its own options hold")
+        lines[-1] += f"  # on each of {job.ranks} ranks" * bool(job.ranks)
+        lines += [f"sampler.set_epoch({job.epoch})"] * (job.epoch is not None)
+    files, corpora = None, dataset.parts if isinstance(dataset, Sequences) else []
+    if job.manifests and corpora:
+        raise ValueError("a manifest does not go with a --plan of Sequences, which are not rows")
+    if job.manifests:
+        files = Files(job.manifests, job.format, not job.no_header, announce=announce)
+    announce("Planning")
+    names: dict[Plan, str] = {part: f"corpus {number}" for number, part in enumerate(corpora)}
+    return Run(seated(made, job), "\n".join(lines), files, names, dataset=dataset)
+
+
+@contextmanager
+def users_code() -> Iterator[None]:
+    """What it prints goes to stderr, and so does the traceback of its failure."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except Exception as error:
+        frames = itertools.dropwhile(
+            lambda frame: frame[0].f_globals.get("__name__", "").startswith(_LOADERS),
+            traceback.walk_tb(error.__traceback__),
+        )
+        traceback.print_exception(error, limit=-len(list(frames)))
+        raise typer.Exit(1) from None
+
+
+def _load(target: str) -> tuple[Callable[[], Any], list[str]]:
+    """The function, and the Python that calls it."""
+    where, _, name = target.rpartition(":")
+    is_file = where.endswith(".py")
+    if not name.isidentifier() or not (is_file or all(map(str.isidentifier, where.split(".")))):
+        raise ValueError(f"--plan must be module:function or file.py:function, got {target!r}")
+    # As for `python file.py` and `python -m module`.
+    sys.path.insert(0, str(Path(where).absolute().parent if is_file else Path.cwd()))
+    with users_code():
+        names = _run(where) if is_file else _import(where)
+    if names is None:
+        raise ValueError(f"--plan: {where} is not found from {Path.cwd()}")
+    if not callable(function := names.get(name)):
+        raise ValueError(f"--plan: {where} has no function {name!r}")
+    if is_file:
+        return function, ["import runpy", "", f"runpy.run_path({where!r})[{name!r}]()"]
+    return function, [f"import {where}", "", f"{where}.{name}()"]
+
+
+def _run(path: str) -> dict[str, Any] | None:
+    return runpy.run_path(path) if Path(path).is_file() else None
+
+
+def _import(module: str) -> dict[str, Any] | None:
+    try:
+        return vars(importlib.import_module(module))
+    except ModuleNotFoundError as error:
+        if f"{module}.".startswith(f"{error.name}."):  # and not one that it imports
+            return None
+        raise

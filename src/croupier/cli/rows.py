@@ -1,0 +1,70 @@
+"""What `show` says of each sample."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from croupier._base import checks
+from croupier.cli.function import users_code
+from croupier.cli.run import Run
+from croupier.reporting.tables import Grid, printable
+from croupier.tokens import Sequences
+
+
+def by_rank(run: Run, hands: list[list[list[int]]], *, nests: bool) -> list[dict[str, Any]]:
+    """The JSON of each rank's batches in one step."""
+    ranks = [[sample for batch in hand for sample in batch] for hand in hands]
+    samples = [sample for own in ranks for sample in own]
+    rows, files = dict(zip(samples, _rows(run, samples), strict=True)), run.files
+    found: list[dict[str, Any]] = []
+    for rank, (hand, own) in enumerate(zip(hands, ranks, strict=True)):
+        found.append({"rank": rank, "samples": own, "rows": [rows[sample] for sample in own]})
+        if nests:
+            found[-1]["micro_batches"] = hand
+        if files and files.are_several:
+            found[-1]["files"] = [{"file": at, "row": row} for at, row in map(files.locate, own)]
+    return found
+
+
+def as_grid(ranks: list[dict[str, Any]]) -> Grid:
+    names = list(dict.fromkeys(name for own in ranks for row in own["rows"] for name in row))
+    lines = []
+    for own in ranks:
+        batches = [at for at, batch in enumerate(own.get("micro_batches", ())) for _ in batch]
+        for at, (sample, row) in enumerate(zip(own["samples"], own["rows"], strict=True)):
+            place = {"Rank": own["rank"]} | ({"Micro-batch": batches[at]} if batches else {})
+            place["Sample"] = sample
+            if "files" in own:
+                place["File"], place["Row"] = own["files"][at].values()
+            lines.append([*place.values(), *map(row.get, names)])
+    return [[*map(_cell, line)] for line in [[*place, *names], *lines]]
+
+
+def _rows(run: Run, samples: list[int]) -> list[dict[str, Any]]:
+    if run.files:
+        return run.files.rows(samples)
+    if run.dataset is None:
+        return [{} for _ in samples]
+    with users_code():
+        return [_item(run.dataset, sample) for sample in samples]
+
+
+def _item(dataset: Any, sample: int) -> dict[str, Any]:
+    if isinstance(dataset, Sequences):
+        corpus, spans = dataset.spans(sample)
+        return {"corpus": corpus, "documents": [span[0] for span in spans], "spans": spans}
+    item = dataset[sample]
+    cells = item if isinstance(item, Mapping) else {"item": item}
+    text = json.dumps({str(name): cells[name] for name in cells}, default=_plain, skipkeys=True)
+    row: dict[str, Any] = json.loads(text, parse_constant=str)  # JSON proper has no NaN
+    return row
+
+
+def _plain(value: Any) -> Any:
+    """A number of NumPy or torch as such, and an image or any other object in a few words."""
+    return value.item() if getattr(value, "ndim", None) == 0 else checks.show(value)
+
+
+def _cell(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else printable(text, 200)

@@ -1,0 +1,48 @@
+"""What the commands look at."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import croupier as cr
+from croupier._base.plan import Plan
+from croupier.cli.files import Files
+from croupier.cli.job import Job
+from croupier.sampler.sampler import progress_of
+
+
+class Run(NamedTuple):
+    sampler: cr.Sampler
+    python: str  # the lines that build it
+    files: Files | None
+    parts: Mapping[Plan, str]  # each one's name
+    plain: cr.Order | None = None  # whose fixed-size batches it is compared with
+    dataset: Any = None
+
+    def name(self, source: Plan) -> str:
+        part: Plan | None = source
+        while part is not None and part not in self.parts:
+            part = part._inner
+        return repr(source) if part is None else self.parts[part]
+
+
+def seated(sampler: cr.Sampler, job: Job) -> cr.Sampler:
+    """The same sampler, as rank 0 of the job and in its epoch."""
+    progress = progress_of(sampler)
+    ranks = job.ranks or (progress.ranks.given.world_size if progress.ranks.given else 1)
+    ours = cr.Sampler(sampler.plan, rank=0, world_size=ranks, **progress.layout._asdict())
+    ours.set_epoch(sampler.epoch if job.epoch is None else job.epoch)
+    return ours
+
+
+def sampler_lines(job: Job, split: str | None = None) -> list[str]:
+    remainder = None if job.remainder == "spread" else job.remainder
+    arguments = ["plan", *([f"split={split}"] if split else [])]
+    made = call("cr.Sampler", *arguments, batch_size=job.batch_size, remainder=remainder)
+    comment = f"  # on each of {job.ranks} ranks" * ((job.ranks or 1) > 1)
+    return [f"sampler = {made}{comment}", *[f"sampler.set_epoch({job.epoch})"] * bool(job.epoch)]
+
+
+def call(function: str, *arguments: str, **options: object) -> str:
+    """Python for a call. The arguments are Python already, and `None` leaves an option out."""
+    named = (f"{name}={value!r}" for name, value in options.items() if value is not None)
+    return f"{function}({', '.join([*arguments, *named])})"

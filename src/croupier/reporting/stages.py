@@ -1,0 +1,98 @@
+"""What each source gives to an epoch, stage by stage."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from croupier._base.arrays import Numbers
+from croupier.batches.batches import Batches
+from croupier.changes.spans import Span
+from croupier.reporting.figures import Exposure, Shares, Stage
+from croupier.reporting.walk import held_parts
+from croupier.sampler.deal import Deal
+
+_MOST_PIECES = 60  # of a plot of the shares
+_FEWEST_DRAWS = 200  # in a piece, or rounding would look like a change of weights
+_WORK = 10**6  # samples that may be planned, or counted again, for that plot
+_SOURCE_WORK = 10  # counting one source's draws takes about as long as so many samples
+
+
+class Draws:
+    """Skipped items do not count. `names` has one for each of the plan's sources."""
+
+    def __init__(self, deal: Deal, spans: list[Span], names: Sequence[str]) -> None:
+        self._deal, self._spans, self._names = deal, spans, names
+        self._sources = deal.plan._sources()
+        self._places = {source: place for place, source in enumerate(self._sources)}
+        self._counts = [np.diff(self._at(span, self._ends(span)), axis=0)[0] for span in spans]
+
+    def totals(self) -> list[Exposure]:
+        totals = Counter[int]()
+        for span, counts in zip(self._spans, self._counts, strict=True):
+            totals.update(dict(zip(self._columns(span), counts.tolist(), strict=True)))
+        return [self._exposure(place, totals[place]) for place in range(len(self._sources))]
+
+    def stages(self, samples_of: Callable[[Span], int]) -> list[Stage]:
+        steps = [*(self._step(span.positions.start) for span in self._spans), self._deal.steps]
+        return [
+            Stage(
+                position=span.positions.start,
+                step=first,
+                steps=stop - first,
+                samples=samples_of(span),
+                sources=list(map(self._exposure, self._columns(span), counts.tolist())),
+            )
+            for span, counts, (first, stop) in zip(
+                self._spans, self._counts, pairwise(steps), strict=True
+            )
+        ]
+
+    def shares(self) -> Shares | None:
+        if not self._sources or not self._deal.steps:
+            return None
+        starts, rows, work = [], [], _WORK // len(self._spans)
+        for span, counts in zip(self._spans, self._counts, strict=True):
+            pieces = self._pieces(span, counts, work)
+            starts += np.linspace(*self._ends(span), len(pieces), endpoint=False).tolist()
+            rows.append(np.zeros((len(pieces), len(self._sources))))
+            rows[-1][:, self._columns(span)] = pieces
+        steps = np.append(starts, self._deal.length) * (self._deal.steps / self._deal.length)
+        return Shares(steps, np.concatenate(rows))
+
+    def _pieces(self, span: Span, counts: Numbers, work: int) -> Numbers:
+        """The draws in equal pieces of a span, as many as are cheap to count."""
+        most = min(_MOST_PIECES, int(counts.sum()) // _FEWEST_DRAWS, len(span.positions))
+        if isinstance(span.plan, Batches) and (order := span.plan._order) is not None:
+            span = Span(order, span.epoch, range(len(order)))  # whose sequence batches follow
+        if most > 1:
+            held = sum(len(part._order or ()) for part in held_parts(span.in_force))
+            most = min(most, work // (1 + held + _SOURCE_WORK * len(counts)))
+        if most <= 1:
+            return counts[None]
+        start, stop = self._ends(span)
+        cuts = [start + (stop - start) * piece // most for piece in range(most + 1)]
+        return np.diff(self._at(span, cuts), axis=0)
+
+    @staticmethod
+    def _ends(span: Span) -> tuple[int, int]:
+        return span.positions.start, span.positions.stop
+
+    @staticmethod
+    def _at(span: Span, positions: Sequence[int]) -> Numbers:
+        return np.array([span.draws(position) for position in positions])
+
+    def _columns(self, span: Span) -> Sequence[int]:
+        if span.in_force is self._deal.plan:  # an unchanged mix may list a source twice
+            return range(len(self._sources))
+        return [self._places[source] for source in span.sources]
+
+    def _exposure(self, place: int, draws: float) -> Exposure:
+        return Exposure.of(self._names[place], len(self._sources[place]), round(draws))
+
+    def _step(self, position: int) -> int:
+        """The first that begins there or later."""
+        steps = range(self._deal.steps)
+        return bisect_left(steps, position, key=lambda k: self._deal.position_after(k, 0))
