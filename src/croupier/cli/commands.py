@@ -70,8 +70,8 @@ def plan(
         reports, fixed = {"this plan": report}, None
         if run.plain is not None and report.batches:
             announce("Comparing with fixed-size batches")
-            mean = max(report.samples // (report.steps * report.world_size), 1)  # as many steps
-            size = mean if is_batched else job.batch_size
+            batches = report.batches if job.step_size else report.steps * report.world_size
+            size = max(report.samples // batches, 1) if is_batched else job.batch_size
             plain = cr.Sampler(run.plain, batch_size=size, remainder=job.remainder or "spread")
             fixed = measure(seated(plain, job), lengths, labels, run.name)
             reports[f"fixed batches of {size}"] = fixed

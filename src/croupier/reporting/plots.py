@@ -7,10 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from croupier.reporting.figures import Exposure, Report
 from croupier.reporting.tables import heading, printable
@@ -19,7 +18,8 @@ Reports: TypeAlias = Mapping[str, Report]
 
 _COLOURS = ("#1f6fb2", "#e08a2e")
 _MOST_BARS = 24
-_MOST_BANDS = 9  # the other sources share one
+# Of the sources with the most draws. The others are grey.
+_BANDS = ("#44aa99", "#882255", "#ddcc77", "#332288", "#cc6677", "#117733", "#88ccee", "#aa4499")
 
 
 def draw(reports: Reports, path: str | PathLike[str] | None) -> Figure:
@@ -122,8 +122,11 @@ def _shares(axes: Axes, reports: Reports) -> None:
     shares = np.array(layers) / np.maximum(draws.sum(axis=1), 1e-300)
     colours = [*bands.values(), "lightgrey"]
     axes.stackplot(steps, np.hstack([shares, shares[:, -1:]]), colors=colours, step="post", lw=0)
-    axes.set(title="Each source's share", xlabel="step", xlim=(0, steps[-1]), ylim=(0, 1))
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.set(
+        title="Each source's share of the draws", xlabel="step", xlim=(0, steps[-1]), ylim=(0, 1)
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     if len(report.sources) > _MOST_BARS:  # or else the bars of the passes are the key
         names = [*(printable(report.sources[place].name, 32) for place in bands), "others"]
@@ -134,9 +137,8 @@ def _shares(axes: Axes, reports: Reports) -> None:
 
 def _bands(report: Report) -> dict[int, str]:
     """The places of the sources with the most draws, and a colour for each."""
-    most = np.argsort([-each.draws for each in report.sources], kind="stable")[:_MOST_BANDS]
-    colours = [colour for name, colour in TABLEAU_COLORS.items() if name != "tab:gray"]
-    return dict(zip(sorted(most.tolist()), map(str, colours), strict=False))
+    most = np.argsort([-each.draws for each in report.sources], kind="stable")[: len(_BANDS)]
+    return dict(zip(sorted(most.tolist()), _BANDS, strict=False))
 
 
 def _exposures(axes: Axes, reports: Reports, *, kind: str) -> None:
