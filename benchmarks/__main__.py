@@ -3,7 +3,8 @@
 import importlib
 import sys
 
-PARTS = ["shuffling", "batching", "mixing", "sharing", "changing", "tokens", "compat", "cli"]
+PARTS = ["shuffling", "batching", "batchers", "choosing", "mixing", "sharing", "changing", "tokens"]
+PARTS += ["compat", "cli", "training"]
 
 print("| Work | Measured | Target | |\n|---|--:|--:|---|")
 for part in sys.argv[1:] or PARTS:

@@ -42,6 +42,12 @@ def test_peeks_fixed_orders_and_chosen_epochs_may_be_broken_off():
             assert len(list(islice(sampler, 10))) == 10
 
 
+def test_a_peek_at_a_tracked_loader_that_batches_by_itself_is_a_peek():
+    sampler = cr.Sampler(SHUFFLED)
+    loader = sampler.track(DataLoader(range(1000), 8, sampler=sampler))
+    assert len({tuple(next(iter(loader)).tolist()) for _ in range(9)}) == 1
+
+
 class Iterated(IterableDataset):
     def __init__(self, sampler=None):
         self.sampler = sampler

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import croupier as cr
 from croupier import tokens
+from croupier.orders.mixing import Mix
 from tests import plans
 from tests.changes.model import Recipe, Run
 from tests.plans import lengths, maybe, per_sample, some
@@ -40,9 +41,18 @@ BATCHINGS = [
     by(cr.batch_by_length, lengths, st.integers(10, 40), oversize=skipping),
     by(cr.pack, lengths, st.integers(10, 30), window=maybe, oversize=skipping),
     by(cr.batch_by_group, per_sample(2), some, drop_last=drop_last),
+    by(cr.batch_by_group, per_sample(1), st.just({0: 2, 1: 3}), window=maybe),
+    by(cr.batch_by_length, lengths, st.integers(12, 40), window=some),
+    by(cr.pack, lengths, st.integers(12, 30), slack=st.sampled_from([0.01, 0.5])),
+    by(cr.pack, lengths, st.integers(12, 30), keep_order=st.just(True)),
+    by(cr.pack, st.builds(np.column_stack, st.tuples(lengths, lengths)), st.just([14, 20])),
+    by(cr.batch_distinct, per_sample(9), some),
 ]
+plain = st.one_of(*BATCHINGS)
 batchings = st.one_of(
-    *BATCHINGS, st.builds(partial, st.just(balanced), st.one_of(*BATCHINGS), lengths)
+    *BATCHINGS,
+    st.builds(partial, st.just(balanced), plain, lengths),
+    plain.map(lambda batch: lambda order: batch(order).interleave(2)),
 )
 
 
@@ -55,7 +65,7 @@ def mixes(draw, sources):
 
 
 def is_steady(order):
-    return order._same_samples and order._call.name != "mix"
+    return order._same_samples and not isinstance(order, Mix)
 
 
 ORDERS = plans.simple.filter(lambda order: order._call.name != "cycle")  # a recipe adds that

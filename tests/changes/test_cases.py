@@ -100,6 +100,24 @@ def test_every_way_to_give_a_place_makes_the_same_plan():
     assert len({I(3).then(I(5), at=at) for at in places}) == 1
 
 
+def test_the_end_of_an_epoch_leads_past_one_that_a_skip_has_emptied():
+    emptied = I(6).skip(6, at=6)
+    plan = emptied.then(I(3), at=6)
+    assert [plan.tolist(epoch) for epoch in (1, 2)] == [[], [0, 1, 2]]
+    assert plan == emptied.then(I(3), at=(2, 0)) == pickle.loads(pickle.dumps(plan))
+    assert emptied.skip(1, at=6).tolist(2) == [1, 2, 3, 4, 5]
+
+
+def test_a_long_source_of_few_samples_may_be_replaced():
+    old = mix([cr.weighted([1, 2, 3], size=10**12)], [1])
+    assert old.then(mix([b], [1]), at=4).tolist()[4:] == [100, 101]
+
+
+def test_a_finished_epochs_passes_count_a_skip_at_its_end():
+    sampler = cr.Sampler(mix([a], [1]).skip(2, at=4))
+    assert (list(sampler), sampler.passes()) == ([0, 1, 2, 3], {a: 0.06})
+
+
 def test_passes_count_sources_that_have_gone_and_are_yet_to_come():
     sampler = cr.Sampler(RETURNING)
     sampler.load_state_dict(state_at(RETURNING, 3, epoch=1))
@@ -221,6 +239,19 @@ def test_thousands_of_changes_need_no_recursion_and_favour_no_source():
     items = twin.take(range(3000))
     assert items[items < 100].tolist() == [draw % 100 for draw in range((items < 100).sum())]
     assert abs((items < 100).sum() - 1500 * (1 / 3 + 2 / 11)) < 75  # 3 deviations of chance
+
+
+def test_changes_between_epochs_leave_no_planned_epoch_behind(monkeypatch):
+    monkeypatch.setattr("croupier.changes.stage._MOST_SAMPLES", 0)
+    lengths, order = np.arange(40_000) % 50 + 1, I(40_000).shuffle()
+    sampler, held = cr.Sampler(cr.pack(order, lengths, 200)), []
+    tracemalloc.start()
+    for epoch in sampler.epochs(30):
+        next(iter(sampler))
+        sampler.replan(sampler.plan.then(cr.pack(order, lengths, 201 + epoch), at=(epoch + 1, 0)))
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[-1] < 1.5 * held[4]
 
 
 def test_many_changes_of_a_held_plan_hold_only_a_few_epochs(monkeypatch):

@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 
 import croupier as cr
 from tests import launch
-from tests.plans import flat
+from tests.plans import flat, job
 
 ORDER = cr.indices(60).shuffle()
 
@@ -45,6 +45,19 @@ def test_a_refused_plan_leaves_the_sampler_as_it_was():
             sampler.replan(plan)
         assert (sampler.plan, sampler.state_dict()) == (ORDER.batch(2), state)
     assert sorted(flat([*seen, *steps])) == list(range(60))
+
+
+def test_every_rank_refuses_where_uneven_ranks_stand_apart():
+    for sampler in job(cr.indices(5), 2, remainder="uneven"):
+        list(islice(sampler, 2))
+        with pytest.raises(cr.StateError, match="different places"):
+            sampler.replan(sampler.plan.then(cr.indices(9), at=sampler.state_dict()))
+
+
+def test_a_split_need_not_fit_samples_that_only_the_past_held():
+    lengths = [9, 1, 1, 1]
+    plan = cr.indices(4).batch(1).then(cr.subset([1, 2, 3]).batch(1), at=0)
+    assert flat(list(cr.Sampler(plan, split=cr.Split(lengths, budget=2)))) == [1, 2, 3]
 
 
 def test_changes_still_to_come_may_be_edited_and_removed():

@@ -54,6 +54,10 @@ def test_a_short_last_batch_is_filled_with_repeats(ranks):
     assert check(job(cr.indices(17).batch(4), ranks, min_size=2), 2, 17) > 0
 
 
+def test_batches_that_are_large_enough_need_no_repeats():
+    assert check(job(cr.indices(24).batch(4), 2, batch_size=2, min_size=2), 2, 24) == 0
+
+
 def test_under_a_split_it_holds_for_every_micro_batch():
     samplers = job(cr.indices(9).batch(8), 2, split=cr.Split(micro_batches=2), min_size=2)
     assert {len(part) for sampler in samplers for step in sampler for part in step} == {2}

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from typing import Any, TypeAlias
@@ -17,6 +16,7 @@ import numpy as np
 
 from croupier._base import graph
 from croupier._base.arrays import chunks
+from croupier._base.errors import quiet
 
 _LONGEST_SHOWN = 8
 _Text: TypeAlias = Iterator["str | Call"]
@@ -120,7 +120,7 @@ def rebuild(steps: list[_Step]) -> Any:
 def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     module, _, name = f"croupier.{name}".rpartition(".")
     owner, *rest = args if is_method else (importlib.import_module(module), *args)
-    with warnings.catch_warnings(action="ignore"):  # the first call has warned already
+    with quiet():  # the first call has warned already
         return getattr(owner, name)(*rest, **options)
 
 

@@ -76,11 +76,15 @@ class Plan(ABC):
         draws: Numbers = before * float(self._length(epoch)) + (after - before) * float(len(dealt))
         return draws / (whole or 1)
 
-    # Only a changed plan has other answers to these three.
+    # Only a changed plan has other answers to these four.
 
     def _as_of(self, epoch: int, position: int) -> Plan:
         """The plan without the changes that lie at or after this place."""
         return self
+
+    def _in_force_from(self, epoch: int, position: int) -> list[Plan]:
+        """The plans that give the items from this place on."""
+        return [self]
 
     def _changes(self) -> Iterator[tuple[str, Plan]]:
         """Each change's name and the plan before it, from the last."""
@@ -197,6 +201,9 @@ class LastEpoch(Generic[T]):
     """Remembers what was made for the last epoch asked for. Threads may share it."""
 
     _entry: tuple[int, T] | None = None
+
+    def clear(self) -> None:
+        self._entry = None
 
     def get(self, epoch: int, make: Callable[[int], T]) -> T:
         entry = self._entry

@@ -58,7 +58,7 @@ class Changed(Plan):
         self._is_batched = plan._is_batched
         if past is None:
             self._number, self._leap, self._cycle = 0, self, _cycle_size(call)
-            self._read_ahead, self._least, self._last_then = plan._read_ahead, plan._min_size(), at
+            self._read_ahead, self._last_then = plan._read_ahead, at
             self._all_sources = dict.fromkeys(plan._sources())
         else:
             self._follow(past, plan)
@@ -71,7 +71,6 @@ class Changed(Plan):
         one, two = past._leap, past._leap._leap
         self._leap = two if past._number - one._number == one._number - two._number else past
         self._read_ahead = min(past._read_ahead, plan._read_ahead)
-        self._least = min(past._least, plan._min_size())
         self._last_then = self._at if self._call.name == "then" else past._last_then
         added = {source: None for source in plan._sources() if source not in past._all_sources}
         self._all_sources = past._all_sources | added if added else past._all_sources
@@ -100,7 +99,7 @@ class Changed(Plan):
     @property
     def skipped(self) -> list[int]:
         """The samples that `oversize="skip"` leaves out in any stage, sorted."""
-        batched = (plan for plan in self._plans() if isinstance(plan, Batches))
+        batched = (plan for plan in self._in_force_from(0, 0) if isinstance(plan, Batches))
         return sorted({sample for plan in batched for sample in plan.skipped})
 
     if not TYPE_CHECKING:  # or mypy would let any attribute pass
@@ -128,14 +127,14 @@ class Changed(Plan):
         )
 
     def _possible_samples(self) -> Samples:
-        for plan in self._plans():
+        for plan in self._in_force_from(0, 0):
             yield from plan._possible_samples()
 
     def _limit(self) -> Limit:
-        return common_limit(self._plans())
+        return common_limit(self._in_force_from(0, 0))
 
     def _min_size(self) -> int:
-        return self._least
+        return self._stage.plan._min_size()
 
     def _sources(self) -> Sequence[Plan]:
         return list(self._all_sources)
@@ -161,10 +160,9 @@ class Changed(Plan):
             yield _name(plan._number, plan._call.name, plan._at), plan._past
             plan = plan._past
 
-    def _plans(self) -> list[Plan]:
-        """Those that are in force at some time."""
+    def _in_force_from(self, epoch: int, position: int) -> list[Plan]:
         plans, plan = {self._stage.plan: None}, self
-        while plan._past is not None:
+        while plan._past is not None and plan._at > (epoch, position):
             plan = plan._past
             plans[plan._stage.plan] = None
         return list(plans)
@@ -210,15 +208,23 @@ class Changed(Plan):
                 f"{_name(self._number + 1, name, place)}: epoch {epoch} has only {length:,} items; "
                 "give a later place as at=(epoch, position)"
             )
-        last = self._as_of(epoch + 1, 0)
-        if position == length and (length or last._stage.is_end(last._in_stage(place))):
-            place = Place(epoch + 1, 0)
+        while self._is_end(place):  # a skip may have emptied the next epoch too
+            place = Place(place.epoch + 1, 0)
         if place < self._at:
             raise ValueError(
                 f"{_name(self._number + 1, name, place)} lies before {next(self._changes())[0]}; "
                 "make changes in the order in which they come"
             )
         return place
+
+    def _is_end(self, place: Place) -> bool:
+        """Whether it is the end of an epoch that has dealt anything."""
+        if self._cycle is not None:
+            return place.position == self._cycle > 0
+        last = self._as_of(place.epoch + 1, 0)
+        return place.position == self._length(place.epoch) and last._stage.is_end(
+            last._in_stage(place)
+        )
 
     def _joined(self, new: Plan, place: Place) -> tuple[Stage, Place]:
         """The stage of `new` from that place on, and where to begin reading it."""
@@ -232,7 +238,7 @@ class Changed(Plan):
         new, origin = _uncycled(new), self._in_stage(place)
         if new == self._stage.plan:
             return self._stage, origin
-        if self._stage.is_end(origin):
+        if self._stage.is_end(origin):  # of an epoch beneath a cycle
             origin = Place(origin.epoch + 1, 0)
         return Stage(new, self._stage, origin), Place(origin.epoch, 0)
 

@@ -145,9 +145,12 @@ def _runs(sources: Sequence[Plan]) -> tuple[Ints, Ints]:
     """The sources' samples, as the starts and stops of runs."""
     runs = [np.empty((2, 0), np.int64)]
     for source in sources:
+        listed = 0
         for piece in source._possible_samples():
             if not isinstance(piece, range):
-                checks.holdable("a source that is added or removed", len(source))
+                listed += len(piece)
+                most = max(listed, len(source) * source._same_samples)
+                checks.holdable("a source that is added or removed", most)
                 runs.append(np.stack([piece, piece + 1]))
             elif piece:
                 runs.append(np.array([[piece.start], [piece.stop]], np.int64))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -86,12 +87,28 @@ class Stage:
             stock = before.stock_at(self._place).join(order)
         self._made = contents = _Contents(self.plan, stock)
         is_lazy = isinstance(stock.left, range) and not isinstance(self.plan, CachedBatches)
-        samples = 1 if is_lazy else len(order) + 1
-        if self._number % _LANDMARKS or samples * _MOST_STAGES * _LANDMARKS > _MOST_SAMPLES:
-            self._recent.append(self)
-            while len(self._recent) > min(max(_MOST_SAMPLES // samples, 2), _MOST_STAGES):
-                self._recent.popleft()._made = None
+        self._make_room(1 if is_lazy else len(order) + 1)
         return contents
+
+    def _make_room(self, samples: int) -> None:
+        """For this stage, which holds that many."""
+        if not self._number % _LANDMARKS and samples * _MOST_STAGES * _LANDMARKS <= _MOST_SAMPLES:
+            return
+        self._recent.append(self)
+        while len(self._recent) > min(max(_MOST_SAMPLES // samples, 2), _MOST_STAGES):
+            oldest = self._recent.popleft()
+            oldest._made = None
+            for batching in _batchings(oldest.plan):
+                if isinstance(batching, CachedBatches):
+                    batching._held.clear()
+
+
+def _batchings(plan: Plan) -> Iterator[Plan]:
+    """The plans that lead down to its order."""
+    order = order_under(plan)
+    while plan is not order and plan._inner is not None:
+        yield plan
+        plan = plan._inner
 
 
 class _Contents:
@@ -134,12 +151,8 @@ class _Contents:
 
     def _over(self, order: Plan) -> Plan:
         """The same batching of another order."""
-        calls, plan = [], self._plan
-        while plan is not order_under(self._plan) and plan._inner is not None:
-            calls.append(plan._call)
-            plan = plan._inner
-        for call in reversed(calls):
-            order = call.again(order)
+        for batching in reversed([*_batchings(self._plan)]):
+            order = batching._call.again(order)
         return order
 
 

@@ -33,9 +33,12 @@ class Deal:
 
     steps: int  # of the job
 
-    def __init__(self, plan: Plan, epoch: int, start: int, world_size: int) -> None:
+    def __init__(
+        self, plan: Plan, epoch: int, start: int, world_size: int, min_size: int | None
+    ) -> None:
         self.plan, self.epoch, self.start, self.world_size = plan, epoch, start, world_size
         self.length = plan._length(epoch)
+        self._min_size = min_size or plan._as_of(epoch + 1, 0)._min_size()
 
     @abstractmethod
     def steps_of(self, rank: int) -> int: ...

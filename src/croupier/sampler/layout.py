@@ -20,8 +20,8 @@ class Layout(NamedTuple):
     def items_per_step(self, world_size: int) -> int:
         return 1 if self.split else world_size * (self.batch_size or 1)
 
-    def check(self, plan: Plan) -> None:
-        """Refuses a plan that cannot be dealt so, as far as that can be foreseen."""
+    def check(self, plan: Plan, epoch: int = 0, position: int = 0) -> None:
+        """Refuses a plan that cannot be dealt so from there on, as far as that can be foreseen."""
         if self.split:
             if self.batch_size:
                 raise ValueError(
@@ -33,7 +33,8 @@ class Layout(NamedTuple):
                     "split needs a plan of batches, each of which is one step of the whole job, "
                     "but got an order; batch it, as order.batch(256) does"
                 )
-            self.split._check(plan, self.remainder, self.min_size or plan._min_size())
+            for each in plan._in_force_from(epoch, position):
+                self.split._check(each, self.remainder, self.min_size or each._min_size())
         elif self.min_size and self.min_size > 1 and self.remainder == "uneven":
             raise ValueError(
                 f"min_size is {self.min_size}, but remainder='uneven' leaves the last step as it "
@@ -46,7 +47,7 @@ class Layout(NamedTuple):
             )
 
     def deal(self, plan: Plan, epoch: int, start: int, world_size: int) -> Deal:
-        rest, min_size = (plan, epoch, start, world_size), self.min_size or plan._min_size()
+        rest = plan, epoch, start, world_size
         if self.split:
-            return WholeSteps(*rest, self.split, self.remainder, min_size)
-        return RoundRobin(*rest, self.batch_size, self.remainder, min_size)
+            return WholeSteps(*rest, self.split, self.remainder, self.min_size)
+        return RoundRobin(*rest, self.batch_size, self.remainder, self.min_size)

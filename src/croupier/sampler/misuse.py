@@ -5,7 +5,7 @@ import sys
 
 from croupier._base.errors import warn
 
-_MOST_RESTARTS = 3  # of one epoch in a row, before it looks like a mistake
+_MOST_RESTARTS = 4  # of one epoch in a row, before it looks like a mistake
 
 
 class Misuse:
@@ -14,6 +14,7 @@ class Misuse:
     def __init__(self) -> None:
         self.process = os.getpid()  # that made the sampler
         self.restarts = 0
+        self.peek = 1  # the steps that one look at a batch takes
         self._warned: set[str] = set()
 
     def begins_pass(self) -> None:
@@ -36,7 +37,7 @@ class Misuse:
 
     def counts_other_steps(self, epoch: int, start: int) -> None:
         self._warn(
-            f"this job resumed epoch {epoch} at position {start:,}, between two of its own steps, "
+            f"this job took up epoch {epoch} at position {start:,}, between two of its own steps, "
             "but step and seek count those of an uninterrupted epoch; to go back to a step of this "
             "run, load the state that was saved there"
         )

@@ -1,5 +1,6 @@
-"""A sampler's pickle. It holds plain values, so that the classes inside are free to change."""
+"""The pickle of a sampler's progress. It holds plain values, so that the classes may change."""
 
+import copyreg
 from typing import Any
 
 from croupier.sampler.layout import Layout
@@ -7,9 +8,7 @@ from croupier.sampler.progress import Progress, Status
 from croupier.sampler.ranks import Ranks, Seat
 
 
-def dump(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Those that a subclass has added stay as they are."""
-    progress: Progress = attributes["_progress"]
+def _reduce(progress: Progress) -> tuple[Any, ...]:
     plain = {
         "plan": progress.plan,
         "options": progress.layout._asdict(),
@@ -19,12 +18,14 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
         "is_pinned": progress.is_pinned,
         "process": progress.misuse.process,
     }
-    return attributes | {"_progress": plain}
+    return restore, (plain,)
 
 
-def restore(saved: dict[str, Any]) -> dict[str, Any]:
-    saved = _from_first_release(saved) if "_cursor" in saved else saved
-    plain = saved["_progress"]
+copyreg.pickle(Progress, _reduce)
+
+
+def restore(plain: dict[str, Any]) -> Progress:
+    """Saved samplers name this function, so it must stay here."""
     progress = Progress(plain["plan"], Layout(**plain["options"]), Ranks(*plain["ranks"]))
     epoch, start, status = plain["place"]
     progress.move(epoch, start, Status(status))
@@ -33,14 +34,18 @@ def restore(saved: dict[str, Any]) -> dict[str, Any]:
         progress.seat = Seat(rank, world_size)
     progress.is_pinned = plain["is_pinned"]
     progress.misuse.process = plain.get("process", progress.misuse.process)
-    return saved | {"_progress": progress}
+    return progress
 
 
-def _from_first_release(saved: dict[str, Any]) -> dict[str, Any]:
-    """It named Cursor, Deal, SplitEnd, Table, Ranks and Seat, so those must stay importable."""
-    others = dict(saved)
+def from_first_release(attributes: dict[str, Any]) -> Progress:
+    """Takes what 0.1 saved out of a sampler's attributes.
+
+    It named Cursor, Deal, SplitEnd, Table, Ranks and Seat, so those must stay importable.
+    """
+    if "_cursor" not in attributes:
+        raise AttributeError("this sampler is not set up; call Sampler.__init__ first")
     plan, batch_size, remainder, ranks, cursor, _ = map(
-        others.pop, ["_plan", "_batch_size", "_remainder", "_ranks", "_cursor", "_handover"]
+        attributes.pop, ["_plan", "_batch_size", "_remainder", "_ranks", "_cursor", "_handover"]
     )
     status, running = Status.LOADED if cursor.is_loaded else Status.FRESH, None
     if cursor.deal is not None:
@@ -55,4 +60,4 @@ def _from_first_release(saved: dict[str, Any]) -> dict[str, Any]:
         "pass": running,
         "is_pinned": cursor._pinned_at == cursor.steps_done,
     }
-    return others | {"_progress": plain}
+    return restore(plain)

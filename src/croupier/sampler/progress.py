@@ -27,6 +27,7 @@ class Progress:
     def __init__(self, plan: Plan, layout: Layout, ranks: Ranks) -> None:
         self.plan, self.layout, self.ranks = plan, layout, ranks
         self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
+        self.find_seat: Callable[[], Seat] = ranks.seat
         self.misuse = Misuse()
         self._moves = 0  # a pass counts only until the next one
         self._replans = 0
@@ -50,14 +51,14 @@ class Progress:
 
     def whole(self, epoch: int) -> Deal:
         """The deal of an uninterrupted epoch."""
-        return self.layout.deal(self.plan, epoch, 0, self.ranks.seat().world_size)
+        return self.layout.deal(self.plan, epoch, 0, self.find_seat().world_size)
 
     @property
     def rest(self) -> Deal:
         """The deal of the current epoch from `start` on."""
         if self._rest is not None:
             return self._rest
-        world_size = (self.seat or self.ranks.seat()).world_size
+        world_size = (self.seat or self.find_seat()).world_size
         deal = self.layout.deal(self.plan, self.epoch, self.start, world_size)
         self._rest = deal if self.seat else None  # until a pass begins, the ranks may yet change
         return deal
@@ -100,6 +101,14 @@ class Progress:
     def replan(self, plan: Plan) -> None:
         is_within = self.status is Status.WITHIN_STEP  # that step ends as it began
         position = self.position + is_within
+        if (
+            self.seat
+            and self.steps_done == self.rest.steps_of(self.seat.world_size - 1) < self.rest.steps
+        ):
+            raise StateError(
+                "under remainder='uneven', some ranks have now finished the epoch and others have "
+                "not, so they stand at different places; replan between two epochs"
+            )
         try:
             state.parse(plan, state.dump(self.plan, self.epoch, position), strict=True)
         except StateError as error:
@@ -108,7 +117,7 @@ class Progress:
             raise StateError(
                 f"{error}. This step has begun; replan after its last micro-batch"
             ) from None
-        self.layout.check(plan)
+        self.layout.check(plan, self.epoch, position)
         if self.seat:
             deal = self.layout.deal(plan, self.epoch, position, self.seat.world_size)
             if deal.steps or self.status is not Status.FINISHED:
@@ -118,10 +127,10 @@ class Progress:
                 self.status = Status.WITHIN_STEP if is_within else self.status
         self.plan = plan
 
-    def epochs(self, stop: int) -> Iterator[int]:
+    def epochs(self, stop: int, set_epoch: Callable[[int], None]) -> Iterator[int]:
         epoch = self.epoch + self.is_at_end
         while epoch < stop:
-            self.set_epoch(epoch)
+            set_epoch(epoch)  # the sampler's, which a subclass may extend
             moves = self._moves
             yield epoch
             # A load or a seek in the loop's body, such as a rollback, decides what comes next.
@@ -168,13 +177,13 @@ class Progress:
         self.misuse.begins_pass()
         moves_on = self.is_at_end and self.status is not Status.FRESH and not self.is_pinned
         is_unasked = not (moves_on or self.is_pinned or self.plan._same_every_epoch)
-        if is_unasked and self.steps_done > 1:  # one step is only a peek
+        if is_unasked and self.steps_done > self.misuse.peek:
             self.misuse.restarts_epoch()
         # The position lies before `start` if a step was broken off after a replan within it.
         epoch, start = (
             (self.epoch + 1, 0) if moves_on else (self.epoch, min(self.start, self.position))
         )
-        seat = self.ranks.seat()
+        seat = self.find_seat()
         deal = self.layout.deal(self.plan, epoch, start, seat.world_size)  # first, as it may raise
         if moves_on:
             self.move(epoch)

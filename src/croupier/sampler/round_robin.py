@@ -28,9 +28,9 @@ class RoundRobin(Deal):
         world_size: int,
         batch_size: int | None,
         remainder: str,
-        min_size: int = 1,
+        min_size: int | None = None,
     ) -> None:
-        super().__init__(plan, epoch, start, world_size)
+        super().__init__(plan, epoch, start, world_size, min_size)
         self._batch_size = batch_size
         self._stride = stride = world_size * (batch_size or 1)
         self._items = items = self.length - start
@@ -42,11 +42,9 @@ class RoundRobin(Deal):
         full, rest = divmod(items, stride)
         self.steps = full + (rest > 0 and remainder != "drop")
         self._row_count = self.steps * stride if remainder in ("pad", "drop") else items
-        # A rank's step takes `least` items to hold `min_size` samples. If it never has that many,
-        # each batch has to hold them by itself, which the plan has not promised.
-        self._min_size, least = min_size, -(-min_size // plan._min_size())
-        self._checks_sizes = least > (batch_size or 1)
-        least = 1 if self._checks_sizes else least
+        # Of an order, a rank's step takes `min_size` items. A batch has to hold that many itself.
+        least = 1 if plan._is_batched else self._min_size
+        self._checks_sizes = plan._is_batched and (min_size or 1) > 1
         self._borrowed, self._splits = 0, False
         if remainder == "spread" and 0 < rest < least * world_size:
             # Some rank would get too few. The step before spares what it can, equally from each
@@ -54,7 +52,7 @@ class RoundRobin(Deal):
             lacking, spare = least * world_size - rest, ((batch_size or 1) - least) * (full > 0)
             self._borrowed = min(-(-lacking // world_size), spare) * world_size
             self._row_count += max(lacking - self._borrowed, 0)
-            self._splits = plan._is_batched and least == 1 and not self._borrowed
+            self._splits = plan._is_batched and not self._borrowed
         self._plain_steps = max(self.steps - 2, 0)
 
     def steps_of(self, rank: int) -> int:

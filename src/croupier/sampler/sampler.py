@@ -1,7 +1,9 @@
 """The sampler's public face."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from croupier._base import arrays, checks
@@ -13,7 +15,7 @@ from croupier.sampler import collecting, pickles
 from croupier.sampler.deal import REMAINDERS, Deal
 from croupier.sampler.layout import Layout
 from croupier.sampler.progress import Progress
-from croupier.sampler.ranks import Ranks, check_rank
+from croupier.sampler.ranks import Ranks, Seat, check_rank
 from croupier.sampler.split import Split
 from croupier.sampler.tracking import Tracked
 from croupier.sampler.whole_steps import WholeSteps
@@ -100,24 +102,24 @@ class Sampler:
 
     def __len__(self) -> int:
         """This rank's steps in the whole current epoch."""
-        return self._progress.whole(self.epoch).steps_of(self.rank)
+        return self._seated().whole(self.epoch).steps_of(self.rank)
 
     @property
     def remaining(self) -> int:
         """This rank's steps still to come in the current epoch."""
-        return self._progress.rest.steps_of(self.rank) - self._progress.steps_counted
+        return self._seated().rest.steps_of(self.rank) - self._progress.steps_counted
 
     @property
     def padding(self) -> int:
         """How many samples at the end of this rank's epoch are repeats. Not under a split."""
-        return self._progress.rest.padding_of(self.rank)
+        return self._seated().rest.padding_of(self.rank)
 
     def __iter__(self) -> Iterator[Any]:
         """One pass. It begins at its first `next`; after a break, where the broken one began."""
         if self._progress.handover:
             yield from self._progress.handover()
         else:
-            yield from self._progress.run(lambda deal, rank: enumerate(deal.walk(rank), 1))
+            yield from self._seated().run(lambda deal, rank: enumerate(deal.walk(rank), 1))
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass one over `epoch`.
@@ -128,11 +130,11 @@ class Sampler:
 
     def epochs(self, stop: int) -> Iterator[int]:
         """Sets and yields each unfinished epoch below `stop`."""
-        return self._progress.epochs(checks.count("stop", stop))
+        return self._progress.epochs(checks.count("stop", stop), self.set_epoch)
 
     def step(self, k: int, *, epoch: int | None = None, rank: int | None = None) -> Any:
         """What step `k` of an uninterrupted epoch yields, for any rank. It changes nothing."""
-        deal = self._progress.whole(self.epoch if epoch is None else checks.count("epoch", epoch))
+        deal = self._seated().whole(self.epoch if epoch is None else checks.count("epoch", epoch))
         rank = self.rank if rank is None else check_rank(rank, self.world_size)
         if (k := checks.count("k", k)) >= deal.steps_of(rank):
             raise ValueError(
@@ -143,7 +145,7 @@ class Sampler:
 
     def seek(self, k: int) -> None:
         """Makes the next pass start at step `k` of the current epoch."""
-        deal = self._progress.whole(self.epoch)
+        deal = self._seated().whole(self.epoch)
         if (k := checks.count("k", k)) > deal.steps:
             raise ValueError(
                 f"k is {k}, but the epoch has {deal.steps} steps; for a later epoch, "
@@ -194,7 +196,8 @@ class Sampler:
     def passes(self) -> dict[Plan, float]:
         """For each source of the plan's mixes, the items dealt so far divided by its `len`.
 
-        Skipped items count as dealt. Of a mix that is shuffled or sliced, they are pro rata.
+        Skipped items count as dealt. Of a mix that is shuffled or sliced, they are pro rata. It
+        does not look for further mixes within a source or a `concat`.
 
         Examples:
             >>> sampler = cr.Sampler(cr.mix(cr.parts([4, 2]), [1, 1], size=8))
@@ -204,7 +207,8 @@ class Sampler:
         """
         passes = dict.fromkeys(sources := self.plan._sources(), 0.0)
         if sources:
-            draws = self.plan._draws(self.epoch, range(self._progress.position))
+            position, is_at_end = self._progress.position, self._progress.is_at_end
+            draws = self.plan._draws(self.epoch + is_at_end, range(0 if is_at_end else position))
             for source, count in zip(sources, draws.tolist(), strict=True):
                 passes[source] += count / (len(source) or 1)
         return passes
@@ -270,7 +274,7 @@ class Sampler:
             epoch: The epoch that they are from, if the sampler has moved on.
         """
         epoch = self.epoch if epoch is None else checks.count("epoch", epoch)
-        deal = self._progress.rest if epoch == self.epoch else self._progress.whole(epoch)
+        deal = self._seated().rest if epoch == self.epoch else self._seated().whole(epoch)
         return collecting.collect(deal, results)
 
     def __repr__(self) -> str:
@@ -281,18 +285,28 @@ class Sampler:
         )
         return f"{type(self).__name__}({self.plan!r}{shown})"
 
+    def _seated(self) -> Progress:
+        """The progress, for whatever deals. A subclass may have a rank of its own to deal to."""
+        if type(self) is not Sampler:
+            self._progress.find_seat = lambda: Seat(self.rank, self.world_size)
+        return self._progress
+
     def _warn_unless_aligned(self, whole: Deal) -> None:
         start = self._progress.start
         if whole.epoch == self.epoch and start and whole.step_at(start) is None:
             self._progress.misuse.counts_other_steps(self.epoch, start)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return pickles.dump(vars(self))
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _progress=copy.copy(self._progress))
+        return twin
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update(pickles.restore(saved))
+    @cached_property
+    def _progress(self) -> Progress:
+        """`__init__` sets it, so only a sampler pickled by 0.1 comes here."""
+        return pickles.from_first_release(vars(self))
 
 
 def progress_of(sampler: Sampler) -> Progress:
     """The way in for reports, the command and the adapters."""
-    return sampler._progress
+    return sampler._seated()

@@ -74,7 +74,7 @@ class Tracked(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         self._check_length()
-        yield from self.sampler._progress.run(self._deliver, flat=bool(self._flat))
+        yield from self.sampler._seated().run(self._deliver, flat=bool(self._flat))
 
     def _deliver(self, deal: Deal, rank: int) -> Iterator[tuple[int, T]]:
         """Each of the loader's batches, after the steps that training has received with it."""
@@ -84,6 +84,7 @@ class Tracked(Generic[T]):
             self.sampler._progress.advance(steps)
             return
 
+        self.sampler._progress.misuse.peek = per_batch
         deal.prepare()  # or each forked worker would keep the last epoch alive
 
         def draw() -> Iterator[Any]:

@@ -27,10 +27,10 @@ class WholeSteps(Deal):
         world_size: int,
         split: Split,
         remainder: str,
-        min_size: int,
+        min_size: int | None,
     ) -> None:
-        super().__init__(plan, epoch, start, world_size)
-        self._split, self._rule = split, (remainder, min_size)
+        super().__init__(plan, epoch, start, world_size, min_size)
+        self._split, self._rule = split, (remainder, self._min_size)
         self.steps = self.length - start
 
     def steps_of(self, rank: int) -> int:
