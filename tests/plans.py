@@ -4,6 +4,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 
 import croupier as cr
@@ -51,6 +52,20 @@ def mixed(mix, sources, weights, size, seed):
 
 
 @quietly
+def drained(sources, weights, seed):
+    weights = [weight * bool(len(each)) for weight, each in zip(weights, sources, strict=False)]
+    return cr.mix(sources, weights if any(weights) else None, seed=seed, replacement=False)
+
+
+def distinct(order, keys, size, drop_last):
+    try:
+        return cr.batch_distinct(order, keys, size, drop_last=drop_last)
+    except ValueError as error:
+        assume("leaves no batch" not in str(error))
+        raise
+
+
+@quietly
 def phased(first, second, size, lengths):
     sources = [cr.concat([first, cr.indices(1)]), cr.concat([second, cr.indices(2)])]
     return cr.mix(sources, [1, 0], size=size, lengths=lengths, phases={1: [1, 2.5], 3: [0, 1]})
@@ -82,6 +97,7 @@ SOURCES = {
     "order_from": st.lists(index, max_size=20).map(
         lambda items: cr.order_from(partial(rolled, items), name=f"rolled {items}")
     ),
+    "divide": st.builds(lambda keys, seed: cr.divide(keys, [1, 3], seed=seed)[0], per_sample(30), seeds),
     "weighted": st.builds(cr.weighted, weights, size=st.none() | sizes, seed=seeds),
     "weighted, no replacement": st.builds(
         lambda w, size: cr.weighted(w, size=min(size, np.count_nonzero(w)), replacement=False),
@@ -112,6 +128,7 @@ def derived(inner):
         ),
         "concat": st.builds(cr.concat, several),
         "mix": st.builds(mixed, st.just(cr.mix), several, shares, st.none() | sizes, seeds),
+        "mix, no replacement": st.builds(drained, several, shares, seeds),
         "mix, phases": st.builds(phased, inner, inner, sizes, per_sample(9, least=1)),
     }
 
@@ -122,6 +139,7 @@ ORDERS = {**SOURCES, **derived(simple)}
 orders = st.one_of(*ORDERS.values())
 
 lengths, alone = per_sample(12), st.just("alone")
+<<<<<<< ours
 columns = st.tuples(lengths, per_sample(4)).map(np.column_stack)
 capacities = st.tuples(st.integers(8, 30), st.integers(3, 9))
 slacks = st.sampled_from([0.01, 0.07, 0.5, 9])
@@ -131,6 +149,9 @@ def packs(lengths, capacity, **options):
     return st.builds(cr.pack, simple, lengths, capacity, max_size=maybe, oversize=alone, **options)
 
 
+=======
+key_rows = st.lists(per_sample(30), min_size=1, max_size=3).map(np.column_stack)
+>>>>>>> theirs
 BATCHED = {
     "batch": calling("batch", simple, some),
     "batch_by_length": st.builds(
@@ -146,6 +167,7 @@ BATCHED = {
     "pack, keep_order": packs(lengths, st.integers(8, 30), keep_order=st.just(True)),
     "pack, two limits": packs(columns, capacities, slack=st.just(0) | slacks, window=maybe),
     "batch_by_group": st.builds(cr.batch_by_group, simple, per_sample(2), some),
+<<<<<<< ours
     "batch_by_group, sizes": st.builds(
         cr.batch_by_group,
         simple,
@@ -153,6 +175,9 @@ BATCHED = {
         st.fixed_dictionaries(dict.fromkeys(range(2, 6), some)),
         window=maybe,
     ),
+=======
+    "batch_distinct": st.builds(distinct, simple, key_rows, some, st.booleans()),
+>>>>>>> theirs
     "class_batches": st.builds(
         cr.class_batches, labels, classes=st.integers(1, 2), per_class=some, seed=seeds
     ),
