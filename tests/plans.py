@@ -97,7 +97,9 @@ SOURCES = {
     "order_from": st.lists(index, max_size=20).map(
         lambda items: cr.order_from(partial(rolled, items), name=f"rolled {items}")
     ),
-    "divide": st.builds(lambda keys, seed: cr.divide(keys, [1, 3], seed=seed)[0], per_sample(30), seeds),
+    "divide": st.builds(
+        lambda keys, seed: cr.divide(keys, [1, 3], seed=seed)[0], per_sample(30), seeds
+    ),
     "weighted": st.builds(cr.weighted, weights, size=st.none() | sizes, seed=seeds),
     "weighted, no replacement": st.builds(
         lambda w, size: cr.weighted(w, size=min(size, np.count_nonzero(w)), replacement=False),
@@ -139,7 +141,6 @@ ORDERS = {**SOURCES, **derived(simple)}
 orders = st.one_of(*ORDERS.values())
 
 lengths, alone = per_sample(12), st.just("alone")
-<<<<<<< ours
 columns = st.tuples(lengths, per_sample(4)).map(np.column_stack)
 capacities = st.tuples(st.integers(8, 30), st.integers(3, 9))
 slacks = st.sampled_from([0.01, 0.07, 0.5, 9])
@@ -149,9 +150,7 @@ def packs(lengths, capacity, **options):
     return st.builds(cr.pack, simple, lengths, capacity, max_size=maybe, oversize=alone, **options)
 
 
-=======
 key_rows = st.lists(per_sample(30), min_size=1, max_size=3).map(np.column_stack)
->>>>>>> theirs
 BATCHED = {
     "batch": calling("batch", simple, some),
     "batch_by_length": st.builds(
@@ -167,7 +166,6 @@ BATCHED = {
     "pack, keep_order": packs(lengths, st.integers(8, 30), keep_order=st.just(True)),
     "pack, two limits": packs(columns, capacities, slack=st.just(0) | slacks, window=maybe),
     "batch_by_group": st.builds(cr.batch_by_group, simple, per_sample(2), some),
-<<<<<<< ours
     "batch_by_group, sizes": st.builds(
         cr.batch_by_group,
         simple,
@@ -175,9 +173,7 @@ BATCHED = {
         st.fixed_dictionaries(dict.fromkeys(range(2, 6), some)),
         window=maybe,
     ),
-=======
     "batch_distinct": st.builds(distinct, simple, key_rows, some, st.booleans()),
->>>>>>> theirs
     "class_batches": st.builds(
         cr.class_batches, labels, classes=st.integers(1, 2), per_class=some, seed=seeds
     ),
