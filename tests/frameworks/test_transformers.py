@@ -36,7 +36,7 @@ TRAPS = {
     "resume on as many ranks as before": run(
         "fixed", 1, resume=("fixed", 5), batch_size=2, gradient_accumulation_steps=4
     ),
-    "the same data, seed and options": run("reseeded", resume=("fixed", 2)),
+    "the same data, seed, options and changes": run("reseeded", resume=("fixed", 2)),
     "no sampler state; set ignore_data_skip=True": run(resume=("no mixin", 8)),
     "plan.cycle(len(plan))": run("growing"),
     "use in_order=True": run(workers=1, dataloader_in_order=False),

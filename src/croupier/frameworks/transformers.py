@@ -4,13 +4,13 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import transformers
 from accelerate import DistributedType
 from accelerate.data_loader import BatchSamplerShard
 from torch.nn import Module
-from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
+from torch.utils.data import ConcatDataset, DataLoader, RandomSampler, SequentialSampler
 from transformers import (
     PreTrainedModel,
     TrainerCallback,
@@ -23,17 +23,19 @@ from transformers.trainer_callback import ExportableState
 from croupier._base import checks
 from croupier._base.errors import StateError, warn
 from croupier._base.plan import Plan, first_beyond
-from croupier.frameworks._loaders import length_in, require_length, require_version
-from croupier.frameworks.torch import collate_packed
+from croupier.frameworks import _sentence_transformers
+from croupier.frameworks._loaders import length_in, require_version
+from croupier.frameworks._updates import CALLBACK, START_OVER, Updates, UpdatesMixin, saved_in
+from croupier.frameworks.torch import MicroBatches, collate_packed
 from croupier.sampler.sampler import Sampler, progress_of
+from croupier.sampler.split import Split
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["PlanMixin"]
 
-_PASS_A_FUNCTION = "pass a function that makes the plan from the final dataset"
-_START_OVER = "set ignore_data_skip=True to let the Trainer pick an epoch and run all of it"
+_T = TypeVar("_T")
+_PASS_A_FUNCTION = "pass a function that makes the {} from the final dataset"
 _LOADER_OPTIONS = (
-    "collate_fn",
     "in_order",
     "multiprocessing_context",
     "num_workers",
@@ -46,65 +48,111 @@ _LOADER_OPTIONS = (
 require_version(transformers, "5.25")  # for get_resumed_dataloader
 
 
-class PlanMixin:
+class _Host(NamedTuple):
+    """What the trainer's own loader is made of."""
+
+    dataset: Any  # as the functions for the plan and the split see it
+    rows: Any  # as it is loaded
+    collate: Callable[[list[Any]], Any]
+    batch_size: int
+    load: Callable[..., DataLoader[Any]]
+
+
+class PlanMixin(UpdatesMixin):
     """Makes a trainer follow a plan. List it first: `class PlanTrainer(PlanMixin, Trainer)`.
 
-    An `Order` is dealt in batches of `per_device_train_batch_size`. Of `Batches`, each rank takes
-    one batch or pack at a time, whatever that option says. Evaluation is sampled as usual.
+    With a `split`, each batch of the plan is one update of the whole job, which may resume with any
+    number of ranks and any accumulation. Without one, an `Order` is dealt in batches of
+    `per_device_train_batch_size`, and of `Batches` each rank takes one batch or pack at a time.
+    Evaluation is sampled as usual.
 
     Args:
         *args: For the trainer.
-        plan: An `Order` or `Batches` over the training dataset, or a function that makes one from
-            it, for trainers that tokenize or filter the dataset first.
+        plan: A plan over the training dataset, or a function that makes one from it, for trainers
+            that tokenize or filter the dataset first.
+        split: A `Split`, or such a function. `gradient_accumulation_steps` becomes its
+            `micro_batches`, and must be 1 if it has a `budget`.
         strict_plan: If false, a checkpoint may be another plan's, as in `Sampler.load_state_dict`.
         **kwargs: For the trainer.
     """
 
-    args: TrainingArguments
     train_dataset: Any
+    _replaces: tuple[type, ...] = (RandomSampler, SequentialSampler)
 
     def __init__(
         self,
         *args: Any,
         plan: Plan | Callable[[Any], Plan],
+        split: Split | Callable[[Any], Split] | None = None,
         strict_plan: bool = True,
         **kwargs: Any,
     ) -> None:
         if not callable(plan):
             checks.instance("plan", plan, Plan, "pass one, or a function of the dataset")
-        callback = CroupierCallback(strict=checks.flag("strict_plan", strict_plan))
+        if not (split is None or callable(split)):
+            checks.instance("split", split, Split, "pass one, or a function of the dataset")
+        self._strict_plan = checks.flag("strict_plan", strict_plan)
         super().__init__(*args, **kwargs)
         _refuse_other_loaders(self)
         _keep_packs_apart(self)
         if not callable(plan):
-            _warn_of_moved_rows(self.args)
-        self._make_plan = plan if callable(plan) else lambda dataset: plan
-        self.add_callback(callback)  # type: ignore[attr-defined]
+            _warn_of_moved_rows(self.args, "plan")
+        elif isinstance(split, Split) and split._lengths is not None:
+            _warn_of_moved_rows(self.args, "split")
+        self._given_plan, self._given_split = plan, split
+        self.add_callback(CroupierCallback(strict=self._strict_plan))  # type: ignore[attr-defined]
 
     def get_train_dataloader(self) -> Tracked[Any]:
         """The trainer's own loader, with the plan in place of its sampler."""
-        if _is_from_datasets(self.train_dataset, "DatasetDict"):
-            raise TypeError(
-                "train_dataset is a DatasetDict, but a plan indexes one dataset; join them with "
-                "datasets.concatenate_datasets, and plan over cr.parts of their sizes"
-            )
+        _sentence_transformers.require_default_samplers(self)
         usual = super().get_train_dataloader()  # type: ignore[misc]
+        dataset = _with_all_columns(usual.dataset, self.train_dataset)
+        if _is_from_datasets(self.train_dataset, "DatasetDict"):
+            if self._given_split is None or not isinstance(usual.dataset, ConcatDataset):
+                raise TypeError(
+                    "train_dataset is a DatasetDict, which only sentence-transformers takes, and "
+                    "only with a split, lest ranks train on different datasets at once; pass "
+                    "split=cr.Split(), or join them with datasets.concatenate_datasets"
+                )
+            dataset = self.train_dataset
         batcher, rank, world_size = usual.batch_sampler, 0, 1
         if isinstance(batcher, BatchSamplerShard):  # it knows which ranks are data-parallel
             rank, world_size = batcher.process_index, batcher.num_processes
             batcher = batcher.batch_sampler
-        _require_default_sampling(self.args, getattr(batcher, "sampler", batcher))
-        plan = self._make_plan(_with_all_columns(usual.dataset, self.train_dataset))
+        batcher = getattr(batcher, "batch_samplers", [batcher])[0]  # of a DatasetDict
+        _require_default_sampling(self.args, getattr(batcher, "sampler", batcher), self._replaces)
+        plan = _made("plan", self._given_plan, Plan, dataset)
         _require_rows(plan, usual.dataset)
-        sampler = Sampler(
+        load = partial(DataLoader, **{name: getattr(usual, name) for name in _LOADER_OPTIONS})
+        return self._deal(
             plan,
-            batch_size=None if plan._is_batched else batcher.batch_size,
-            rank=rank,
-            world_size=world_size,
-            remainder="drop" if self.args.dataloader_drop_last else "spread",
+            _Host(dataset, usual.dataset, usual.collate_fn, batcher.batch_size, load),
+            rank,
+            world_size,
         )
-        options = {name: getattr(usual, name) for name in _LOADER_OPTIONS}
-        return sampler.track(DataLoader(usual.dataset, batch_sampler=sampler, **options))
+
+    def _deal(self, plan: Plan, host: "_Host", rank: int, world_size: int) -> Tracked[Any]:
+        remainder = "drop" if self.args.dataloader_drop_last else "spread"
+        deal = partial(Sampler, plan, rank=rank, world_size=world_size, remainder=remainder)
+        if self._given_split is None:
+            sampler = deal(batch_size=None if plan._is_batched else host.batch_size)
+            return sampler.track(
+                host.load(host.rows, batch_sampler=sampler, collate_fn=host.collate)
+            )
+        split = _fitted(_made("split", self._given_split, Split, host.dataset), self)
+        _sentence_transformers.require_equal_parts(self)
+        sampler = deal(split=split)
+        micro_batches = MicroBatches(host.rows, host.collate)
+        loader = Updates(
+            sampler,
+            host.load(micro_batches, batch_sampler=sampler, collate_fn=list),
+            self.args.gradient_accumulation_steps,
+            flat=not split._budget,
+            is_nested=bool(split._budget),
+        )
+        if _is_from_datasets(host.dataset, "DatasetDict"):
+            loader.check = partial(_sentence_transformers.require_one_dataset, host.dataset, plan)
+        return loader
 
     def get_resumed_dataloader(self, dataloader: Tracked[Any], num_batches: int) -> Tracked[Any]:
         """Skips nothing, since the sampler has its position from the checkpoint."""
@@ -126,27 +174,47 @@ class CroupierCallback(TrainerCallback, ExportableState):
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
         loader, accumulation = kwargs["train_dataloader"], args.gradient_accumulation_steps
+        state.stateful_callbacks.setdefault(CALLBACK, {})  # type: ignore[union-attr]
+        if isinstance(loader, Updates):
+            self._saved = loader.save()
+            return
         self._length = len(loader)
         # This is all that the Trainer knows of where it stands.
         epoch, updates = divmod(state.global_step, max(-(-self._length // accumulation), 1))
         if epoch + 1 < state.num_train_epochs:  # better now than after an epoch of training
-            require_length("the Trainer", self._length, epoch + 1, length_in(loader, epoch + 1))
-        saved = state.stateful_callbacks.setdefault(type(self).__name__, {})  # type: ignore[union-attr]
+            self._require_length(loader, epoch + 1)
         if state.global_step and not args.ignore_data_skip:
-            self._restore(loader.sampler, saved, args, (epoch, updates * accumulation))
+            self._restore(loader.sampler, saved_in(state), args, (epoch, updates * accumulation))
 
     def on_step_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        loader = kwargs["train_dataloader"]
-        require_length("the Trainer", self._length, loader.sampler.epoch, len(loader))
+        if not isinstance(loader := kwargs["train_dataloader"], Updates):
+            self._require_length(loader, loader.sampler.epoch)
 
     def on_optimizer_step(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
         """Not at the step's end, where an earlier callback may already have saved."""
-        sampler = kwargs["train_dataloader"].sampler
-        self._saved = {"sampler": sampler.state_dict(), "per_update": _per_update(sampler, args)}
+        if isinstance(loader := kwargs["train_dataloader"], Updates):
+            self._saved = loader.save()
+        else:
+            per_update = _per_update(loader.sampler, args)
+            self._saved = {"sampler": loader.state_dict(), "per_update": per_update}
+
+    def _require_length(self, loader: Tracked[Any], epoch: int) -> None:
+        if (length := length_in(loader, epoch)) != self._length:
+            is_changed = any(loader.sampler.plan._changes())
+            cycle = (
+                "a cycle on each plan before it is changed"
+                if is_changed
+                else "plan.cycle(len(plan))"
+            )
+            raise ValueError(
+                f"epoch {epoch} of this plan has {length:,} steps, but the Trainer runs "
+                f"{self._length:,} in every epoch; pass a split, under which they may differ, or "
+                f"give all epochs one length with {cycle}, which loses no batch"
+            )
 
     def _restore(
         self,
@@ -155,8 +223,6 @@ class CroupierCallback(TrainerCallback, ExportableState):
         args: TrainingArguments,
         assumed: tuple[int, int],
     ) -> None:
-        if "sampler" not in saved:
-            raise StateError(f"the checkpoint holds no sampler state; {_START_OVER}")
         sampler.load_state_dict(saved["sampler"], strict=self._strict)
         self._saved = {key: saved[key] for key in ("sampler", "per_update")}  # for an early save
         epoch, left = sampler.epoch, sampler.remaining
@@ -172,7 +238,7 @@ class CroupierCallback(TrainerCallback, ExportableState):
             raise StateError(
                 f"the checkpoint is at batch {actual[1]} of epoch {actual[0]}, but the Trainer "
                 f"would carry on at batch {assumed[1]} of epoch {assumed[0]}; {remedy}; "
-                f"or {_START_OVER}"
+                f"or {START_OVER}"
             )
 
 
@@ -181,18 +247,61 @@ def _per_update(sampler: Sampler, args: TrainingArguments) -> int:
     return per_step * args.gradient_accumulation_steps
 
 
-def _require_default_sampling(args: TrainingArguments, sampler: object) -> None:
+def _made(name: str, given: _T | Callable[[Any], _T], kind: Any, dataset: Any) -> _T:
+    made = given(dataset) if callable(given) else given
+    checks.instance(name, made, kind, "have its function return one")
+    return made
+
+
+def _fitted(split: Split, trainer: Any) -> Split:
+    """The split with the trainer's accumulation as its micro-batches, unless it has a budget."""
+    args, named = trainer.args, split._micro_batches
+    accumulation = args.gradient_accumulation_steps
+    if args.auto_find_batch_size:
+        raise ValueError(
+            "auto_find_batch_size=True has no batch size to lower under a split; turn it off, and "
+            "raise gradient_accumulation_steps or give the split a budget"
+        )
+    if args.dataloader_drop_last and (split._padded or split._budget):
+        raise ValueError(
+            "dataloader_drop_last=True makes all parts equally large, but a split with padded or "
+            "budget chooses their sizes; set args.dataloader_drop_last = False, which "
+            "sentence-transformers turns on under DDP"
+        )
+    if not split._budget:
+        if named not in (None, accumulation):
+            raise ValueError(
+                f"the split has micro_batches={named}, but gradient_accumulation_steps is "
+                f"{accumulation}; set that option, and leave micro_batches out"
+            )
+        return Split(*split._call.args, **{**split._call.options, "micro_batches": accumulation})
+    if accumulation != 1:
+        raise ValueError(
+            f"gradient_accumulation_steps is {accumulation}, but the split's budget decides the "
+            "number of micro-batches; set that option to 1"
+        )
+    if trainer.is_deepspeed_enabled:
+        raise ValueError(
+            "deepspeed is set up for one number of micro-batches, but the split's budget varies "
+            "it; leave budget out, and set gradient_accumulation_steps"
+        )
+    return split
+
+
+def _require_default_sampling(
+    args: TrainingArguments, sampler: object, defaults: tuple[type, ...]
+) -> None:
     for option in ("split_batches", "dispatch_batches"):
         if getattr(args.accelerator_config, option):
             raise ValueError(
                 f"accelerator_config has {option}=True, but a plan gives each rank batches of its "
                 "own; turn it off"
             )
-    if not isinstance(sampler, RandomSampler | SequentialSampler):
+    if not isinstance(sampler, defaults):
         raise ValueError(
             f"this trainer samples with a {type(sampler).__name__}, which the plan would replace; "
-            "leave train_sampling_strategy or batch_sampler at its default, and use a dataset "
-            "with a length and a trainer with no sampler of its own"
+            "leave train_sampling_strategy at its default, and use a dataset with a length and a "
+            "trainer with no sampler of its own, or for GRPO croupier.frameworks.trl.GRPOPlanMixin"
         )
 
 
@@ -241,7 +350,7 @@ def _accepts(model: Module, name: str) -> bool:
     return any(each.name == name or each.kind is Parameter.VAR_KEYWORD for each in parameters)
 
 
-def _warn_of_moved_rows(args: TrainingArguments) -> None:
+def _warn_of_moved_rows(args: TrainingArguments, name: str) -> None:
     """TRL's `SFTTrainer` has both options."""
     if not hasattr(args, "packing"):
         return
@@ -249,8 +358,8 @@ def _warn_of_moved_rows(args: TrainingArguments) -> None:
     moving = [option for option in ("packing", "shuffle_dataset") if getattr(args, option, False)]
     if moving and not is_left_alone:
         warn(
-            f"with {moving[0]}=True the trainer moves the dataset's rows, so this plan's indices "
-            f"name other rows than it was made for; {_PASS_A_FUNCTION}"
+            f"with {moving[0]}=True the trainer moves the dataset's rows, so this {name}'s indices "
+            f"name other rows than it was made for; {_PASS_A_FUNCTION.format(name)}"
         )
 
 
@@ -270,10 +379,11 @@ def _with_all_columns(loaded: Any, given: Any) -> Any:
 
 def _require_rows(plan: Plan, dataset: Any) -> None:
     """Other datasets, such as `tokens.Sequences`, may take indices beyond their length."""
-    if isinstance(dataset, list | tuple) or _is_from_datasets(dataset, "Dataset"):
+    if isinstance(dataset, list | tuple | ConcatDataset) or _is_from_datasets(dataset, "Dataset"):
         for samples in plan._possible_samples():
             if (index := first_beyond(len(dataset), samples)) is not None:
                 raise ValueError(
                     f"the plan draws index {index}, but the trainer's dataset has {len(dataset):,} "
-                    f"rows, perhaps since it was filtered or packed; {_PASS_A_FUNCTION}"
+                    f"rows, perhaps since it was filtered or packed; "
+                    + _PASS_A_FUNCTION.format("plan")
                 )

@@ -1,0 +1,58 @@
+"""What the trainers of sentence-transformers cannot take. Tested with 6.3.0."""
+
+from typing import Any
+
+import numpy as np
+
+from croupier._base.plan import Plan
+from croupier.sampler.deal import blocks
+
+
+def require_default_samplers(trainer: Any) -> None:
+    defaults = {"batch_sampler": ("batch_sampler", "cr.batch_distinct or cr.class_batches")}
+    if isinstance(trainer.train_dataset, dict):
+        defaults["multi_dataset_batch_sampler"] = ("proportional", "cr.mix_batches")
+    for option, (default, instead) in defaults.items():
+        if (value := getattr(trainer.args, option, default)) != default:
+            raise ValueError(
+                f"{option} is {value}, which the plan would replace; leave it at its default, "
+                f"and plan with {instead}"
+            )
+
+
+def require_equal_parts(trainer: Any) -> None:
+    """A gather of unequal parts aborts the job."""
+    losses = getattr(trainer, "loss", None)
+    modules = (
+        module
+        for loss in (losses.values() if isinstance(losses, dict) else [losses])
+        for module in getattr(loss, "modules", list)()
+    )
+    gathers = any(getattr(module, "gather_across_devices", False) for module in modules)
+    if gathers and trainer.args.world_size > 1 and not trainer.args.dataloader_drop_last:
+        raise ValueError(
+            "a loss has gather_across_devices=True, which needs equally many samples on every "
+            "rank; set dataloader_drop_last=True, and use a split without padded or budget"
+        )
+
+
+def require_one_dataset(datasets: dict[str, Any], plan: Plan, epoch: int, steps: int) -> None:
+    """A batch's first row chooses its columns, prompts and loss, and ranks that choose differently
+    may hang. Datasets that are treated alike can share a step."""
+    names = [name for name, dataset in datasets.items() if len(dataset)]
+    rows = [datasets[name][0] for name in names]
+    marks = [(list(row), row.get("dataset_name")) for row in rows]
+    kinds = np.array([marks.index(mark) for mark in marks])
+    ends = np.cumsum([len(datasets[name]) for name in names])
+    for block in blocks(steps if kinds.any() else 0, plan._read_ahead):
+        table = plan._table(np.arange(block.start, block.stop, dtype=np.int64), epoch)
+        homes = np.searchsorted(ends, table.samples, side="right")
+        firsts = np.repeat(homes[table.offsets[:-1]], table.sizes)
+        if (is_stray := kinds[homes] != kinds[firsts]).any():
+            stray = is_stray.argmax()
+            step = block[np.searchsorted(table.offsets, stray, side="right") - 1]
+            raise ValueError(
+                f"step {step:,} of epoch {epoch} has rows of both {names[firsts[stray]]!r} and "
+                f"{names[homes[stray]]!r}, whose columns, prompts or losses differ; batch each of "
+                "cr.parts by itself, and join them with cr.mix_batches"
+            )

@@ -1,0 +1,356 @@
+"""The Trainer, TRL and sentence-transformers by whole steps.
+
+One job of two ranks plays all its runs. What needs one rank runs here, and imports the hosts late.
+"""
+
+import fcntl
+import gc
+import json
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+
+import croupier as cr
+from tests import launch
+from tests.frameworks.harness import QUIET
+from tests.frameworks.trainer_plans import LENGTHS, PAIRS, PLANS, PROMPTS
+
+K = "gradient_accumulation_steps"
+
+
+class Case(NamedTuple):
+    """It trains on two ranks up to `stop`, and goes on with one."""
+
+    host: str
+    plan: str
+    split: str
+    stop: int
+    accumulations: tuple[int, int, int]  # uninterrupted, before the stop, and after it
+    options: dict = {}  # noqa: RUF012
+    first_plan: str = ""  # before the stop, if the change is made only at the resume
+
+
+CASES = {
+    "Trainer": Case("causal", "odd", "even", 2, (1, 2, 3)),
+    "Adam, with workers": Case(
+        "causal",
+        "steady",
+        "runs",
+        5,
+        (2, 1, 4),
+        {"optim": "adamw_torch", "learning_rate": 1e-3, "dataloader_num_workers": 1},
+    ),
+    "budget": Case("causal", "odd", "budget", 3, (1, 1, 1)),
+    "at an epoch's end": Case("causal", "steady", "runs", 4, (1, 2, 3)),
+    "a mean loss": Case("mean", "steady", "runs", 3, (1, 2, 4)),
+    "a mean loss by budget": Case("mean", "steady", "ones", 3, (1, 1, 1)),
+    "a ramp made at the resume": Case(
+        "causal", "ramp", "even", 3, (1, 2, 3), {"max_steps": 13}, "before the ramp"
+    ),
+    "a ramp by epochs": Case("causal", "ramp", "budget", 7, (1, 1, 1), {"num_train_epochs": 2.5}),
+    "SFT": Case("sft", "odd", "padded, of the dataset", 2, (1, 2, 3)),
+    "SFT by budget, with a ramp": Case(
+        "sft", "ramp", "budget", 4, (1, 1, 1), {"max_steps": 12}, "before the ramp"
+    ),
+    "sentences": Case("sentences", "tasks", "runs", 3, (1, 1, 1)),
+    "sentences, with a ramp": Case(
+        "sentences", "pairs ramp", "runs", 4, (1, 1, 1), {"max_steps": 11}, "pairs before the ramp"
+    ),
+}
+
+
+def generating(per_device, steps, accumulation, iterations=1, **options):
+    sizes = {"per_device_train_batch_size": per_device, "steps_per_generation": steps}
+    return {**sizes, K: accumulation, "num_iterations": iterations, **options}
+
+
+# A step has 2 prompts: the options on two ranks, the update to stop at, and the options on one.
+GRPO = {
+    "an update to a step": (generating(2, 2, 2), 2, generating(2, 4, 4)),
+    "four updates to a step": (generating(2, 2, 1, 2), 5, generating(2, 4, 2, 2)),
+    "two steps to an update": (generating(4, 1, 2), 1, generating(4, 2, 4)),
+    "updates across steps": (generating(4, 1, 2, 3), 7, generating(4, 2, 4, 3)),
+}
+EXAMPLES = []
+ON_TWO = {
+    **{
+        name: (
+            "play",
+            [case.host, case.first_plan or case.plan, case.split],
+            {K: case.accumulations[1], "stop": case.stop, **case.options},
+        )
+        for name, case in CASES.items()
+    },
+    "resumed on two": ("play", ["causal", "ramp", "even"], {K: 2, "resume": "one/checkpoint-5"}),
+    "sentences, accumulated": ("play", ["sentences", "tasks", "runs"], {K: 2}),
+    "drop": ("play", ["causal", "odd", "runs"], {K: 2, "dataloader_drop_last": True}),
+    "no split": ("play", ["causal", "steady"], {"stop": 1}),
+    "unequal gather": ("refusal", ["sentences", "tasks", "runs"], {}),
+    **{
+        f"{name}, {kind}": ("play", ["grpo", plan], options)
+        for name, (options, _, _) in GRPO.items()
+        for kind, plan in [("stock", None), ("as stored", "prompts as stored")]
+    },
+    "prompts": ("play", ["grpo", "prompts"], generating(2, 2, 2, max_steps=6, stop=1)),
+    **{name: ("try_example", [name], {}) for name in EXAMPLES},
+}
+
+
+def forget_accelerator():
+    from accelerate.state import AcceleratorState, GradientState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+
+
+@pytest.fixture(scope="module")
+def job():
+    from tests.frameworks.jobs import with_trainers
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    gc.freeze()  # the Trainer collects often, and each time would go through all that is imported
+    yield with_trainers
+    gc.unfreeze()
+    torch.set_num_threads(threads)
+    forget_accelerator()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, job):
+    """What the two ranks have written. They run once, however many pytest workers ask."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trainers"
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "played").exists():
+            one = job.play(folder / "one", "causal", "ramp", "runs")
+            (folder / "one" / "rank0.json").write_text(json.dumps(one))
+            launch.run(2, job.__file__, json.dumps(ON_TWO), cwd=folder, env=QUIET, timeout=600)
+            (folder / "played").touch()
+    return folder
+
+
+def reports(folder, name):
+    return [json.loads(path.read_text()) for path in sorted((folder / name).glob("rank*.json"))]
+
+
+def samples(*ranks):
+    """Those of each update, sorted."""
+    steps = zip(*(rank["updates"] for rank in ranks), strict=True)
+    return [
+        sorted(index for update in step for batch in update["micro_batches"] for index in batch)
+        for step in steps
+    ]
+
+
+def column(key, *runs):
+    return [update[key] for run in runs for update in run["updates"]]
+
+
+def groups(*ranks):
+    """The prompts of each generation, as TRL gathers them."""
+    steps = zip(*(rank["generations"] for rank in ranks), strict=True)
+    return [[prompt for share in step for prompt in share] for step in steps]
+
+
+def losses(run):
+    return [entry["loss"] for entry in run["logs"] if "loss" in entry]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_two_ranks_and_then_one_train_as_one_uninterrupted_rank(name, folder, job, tmp_path):
+    host, plan, split, stop, (alone, _, after), options, _ = CASES[name]
+    options = {**options, "save_strategy": "no"}
+    whole = job.play(tmp_path, host, plan, split, **{K: alone}, **options)
+    stopped = reports(folder, name)
+    checkpoint = folder / name / f"checkpoint-{stop}"
+    resumed = job.play(tmp_path, host, plan, split, resume=checkpoint, **{K: after}, **options)
+
+    planned = [sorted(step) for epoch in range(4) for step in PLANS[plan].tolist(epoch)]
+    epochs = options.get("num_train_epochs", 2)
+    steps = options.get("max_steps", 12 if epochs == 2.5 else 2 * len(PLANS[plan]))
+    assert samples(whole) == planned[:steps]
+    assert samples(*stopped) + samples(resumed) == samples(whole)
+    for key in ("rate", "tokens"):
+        assert column(key, stopped[0], resumed) == column(key, whole)
+    assert column("epoch", resumed) == column("epoch", whole)[stop:]
+    assert whole["bar"] == resumed["bar"] == [[steps, steps]]
+    np.testing.assert_allclose(losses(resumed), losses(whole), atol=1e-4)
+    np.testing.assert_allclose(resumed["weights"], whole["weights"], rtol=0, atol=1e-5)
+    assert not np.allclose(stopped[0]["weights"], whole["weights"], rtol=0, atol=1e-4)
+    if host != "mean" and host != "sentences":
+        tokens = [sum(LENGTHS[index] for index in step) for step in planned[:steps]]
+        assert column("tokens", whole) == np.cumsum(tokens).tolist()
+    if host == "causal":
+        assert resumed["flos"] == whole["flos"] > 0
+
+
+def test_one_rank_resumes_on_two_beyond_a_change(folder):
+    (whole,), resumed = reports(folder, "one"), reports(folder, "resumed on two")
+    assert samples(*resumed) == samples(whole)[5:]
+    assert column("rate", resumed[0]) == column("rate", whole)[5:]
+    assert column("epoch", resumed[0]) == [1, 1.25, 1.5, 1.75, 2]
+    np.testing.assert_allclose(resumed[0]["weights"], whole["weights"], rtol=0, atol=1e-5)
+
+
+def test_a_budget_holds_and_gradients_are_exchanged_once_an_update(folder):
+    for rank in reports(folder, "budget"):
+        steps = column("micro_batches", rank)
+        assert all(len(step) > 1 for step in steps)
+        assert all(sum(LENGTHS[i] for i in batch) <= 24 for step in steps for batch in step)
+        assert set(column("syncs", rank)) == {1}
+
+
+def test_drop_last_makes_all_micro_batches_equal(folder):
+    for rank in reports(folder, "drop"):
+        sizes = [[len(batch) for batch in step] for step in column("micro_batches", rank)]
+        assert sizes == 2 * [[3, 3], [3, 3], [3, 3], [1, 1]]
+
+
+def test_a_step_of_sentences_has_one_dataset_and_no_pair_shares_a_text(folder):
+    steps = samples(*reports(folder, "sentences, accumulated"))
+    assert steps == [sorted(step) for e in range(2) for step in PLANS["tasks"].tolist(e)]
+    assert {(step[0] < len(PAIRS), step[-1] < len(PAIRS)) for step in steps} == {(0, 0), (1, 1)}
+    assert all(len({PAIRS[i][1] for i in step}) == 8 for step in steps if step[0] < len(PAIRS))
+
+
+def test_a_gather_of_unequal_parts_is_refused(folder):
+    assert all("dataloader_drop_last=True" in each for each in reports(folder, "unequal gather"))
+
+
+@pytest.mark.parametrize("name", GRPO)
+def test_grpo_trains_as_stock_trl_does(name, folder):
+    stock, ours = (reports(folder, f"{name}, {kind}") for kind in ("stock", "as stored"))
+    assert groups(*ours) == groups(*stock) == 2 * [[n] * 4 + [n + 1] * 4 for n in (0, 2, 4)]
+    assert [rank["updates"] for rank in ours] == [rank["updates"] for rank in stock]
+    assert ours[0]["bar"] == stock[0]["bar"]
+
+
+@pytest.mark.parametrize("name", GRPO)
+def test_grpo_resumes_on_one_rank(name, folder, job, tmp_path):
+    before, stop, after = GRPO[name]
+    whole = reports(folder, f"{name}, as stored")
+    checkpoint = folder / f"{name}, as stored" / f"checkpoint-{stop}"
+    resumed = job.play(tmp_path, "grpo", "prompts as stored", resume=checkpoint, **after)
+    repeats = before["steps_per_generation"] * before["num_iterations"]
+    finished = sum(map(len, column("micro_batches", whole[0])[:stop])) // repeats
+    assert groups(resumed) == groups(*whole)[finished:]  # an unfinished one is generated again
+    assert list(map(set, samples(resumed))) == list(map(set, samples(*whole)[stop:]))
+    for key in ("rate", "epoch"):
+        assert column(key, resumed) == column(key, whole[0])[stop:]
+
+
+def test_grpo_resumes_with_a_changed_order_and_every_prompt_once(folder, job, tmp_path):
+    checkpoint, options = folder / "prompts/checkpoint-1", generating(4, 2, 2, max_steps=6)
+    resumed = job.play(tmp_path, "grpo", "prompts skipped", resume=checkpoint, **options)
+    first, second, third = (PLANS["prompts"].to_numpy(epoch).tolist() for epoch in range(3))
+    prompts = first[:4] + second[:6] + third[:2]
+    steps = groups(*reports(folder, "prompts")) + groups(resumed)
+    assert steps == np.repeat(prompts, 4).reshape(6, 8).tolist()
+    assert resumed["bar"] == [[6, 6]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (generating(2, 2, 2), "had 2 prompts and 1 updates and now has 1 prompts"),
+        (generating(4, 2, 1), "now has 2 prompts and 2 updates.*gradient_accumulation_steps"),
+    ],
+)
+def test_grpo_refuses_a_resume_with_other_steps(options, message, folder, job, tmp_path):
+    with pytest.raises(cr.StateError, match=message):
+        job.play(tmp_path, "grpo", "prompts", resume=folder / "prompts/checkpoint-1", **options)
+
+
+def test_a_split_is_not_added_to_a_checkpoint_whose_updates_it_would_shrink(folder, job, tmp_path):
+    with pytest.raises(cr.StateError, match=r"without a split, and an update took 2"):
+        job.play(tmp_path, "causal", "steady", "runs", resume=folder / "no split/checkpoint-1")
+
+
+def test_another_plans_checkpoint_needs_strict_plan_off(folder, job, tmp_path):
+    checkpoint = folder / "Trainer/checkpoint-2"
+    with pytest.raises(cr.StateError, match="then"):
+        job.play(tmp_path, "causal", "steady", "runs", resume=checkpoint)
+    resumed = job.play(tmp_path, "causal", "steady", "runs", resume=checkpoint, strict=False)
+    assert samples(resumed)[0] == sorted(PLANS["steady"].tolist()[2])
+
+
+def test_ignore_data_skip_starts_the_epoch_over_and_later_resumes_are_exact(folder, job, tmp_path):
+    def resume(checkpoint, **options):
+        return samples(job.play(tmp_path, "causal", "ramp", "runs", resume=checkpoint, **options))
+
+    again = resume(folder / "one/checkpoint-7", ignore_data_skip=True)
+    assert again == samples(*reports(folder, "one"))[6:9]
+    assert (
+        resume(tmp_path / "checkpoint-8", restore_callback_states_from_checkpoint=True) == again[1:]
+    )
+
+
+def test_a_finished_job_trains_no_further(job, tmp_path):
+    job.play(tmp_path, "mean", "steady", "runs", max_steps=3)
+    again = job.play(
+        tmp_path, "mean", "steady", "runs", max_steps=3, resume=tmp_path / "checkpoint-3"
+    )
+    assert not again["updates"]
+
+
+def test_the_speed_counts_the_samples_that_were_trained_on(job, tmp_path):
+    last = job.play(tmp_path, "mean", "ramp", "runs", save_strategy="no")["logs"][-1]
+    per_step = last["train_samples_per_second"] / last["train_steps_per_second"]
+    assert per_step == pytest.approx(2 * len(LENGTHS) / 10, rel=0.01)
+
+
+def test_a_replan_that_changes_the_running_epochs_length_is_refused(job, tmp_path):
+    trainer = job.make(tmp_path, "mean", "before the ramp", "runs", save_strategy="no")
+    trainer.record.on_step_end = lambda *_, train_dataloader, **__: train_dataloader.sampler.replan(
+        PLANS["ramp"]
+    )
+    with pytest.raises(ValueError, match=r"replan changed the length.*resume"):
+        trainer.train()
+
+
+ORDER = cr.indices(40)
+LATE_MIX = cr.batches_from(lambda epoch: [[0, 1], [24 - epoch, 25]], name="mixed in epoch 1")
+REFUSED = {
+    "micro_batches=2, but gradient_acc": (["mean", "steady", cr.Split(micro_batches=2)], {}),
+    "gradient_accumulation_steps is 2": (["mean", "steady", "ones"], {K: 2}),
+    "dataloader_drop_last = False": (["mean", "steady", "ones"], {"dataloader_drop_last": True}),
+    "auto_find_batch_size": (["mean", "steady", "runs"], {"auto_find_batch_size": True}),
+    "split needs a plan of batches": (["mean", ORDER, "runs"], {}),
+    "split must be .*Split.*pass one": (["mean", "steady", 2], {}),
+    "split must be .*Split.*return one": (["mean", "steady", len], {}),
+    "epoch 1 of the plan has no step": (
+        ["mean", ORDER.batch(8).skip(5, at=(1, 0)), "runs"],
+        {"max_steps": 9},
+    ),
+    "pass a split.*before": (["mean", "ramp"], {}),
+    "batch_sampler is .*cr.batch_distinct": (
+        ["sentences", "tasks", "runs"],
+        {"batch_sampler": "no_duplicates"},
+    ),
+    "multi_dataset_batch_sampler is .*cr.mix_batches": (
+        ["sentences", "tasks", "runs"],
+        {"multi_dataset_batch_sampler": "round_robin"},
+    ),
+    "DatasetDict.*pass split": (["sentences", "tasks"], {}),
+    "step 1 of epoch 1 has rows of both 'pairs' and 'scored'": (
+        ["sentences", LATE_MIX, "runs"],
+        {},
+    ),
+    "index 40, but .* 40 rows": (["sentences", cr.indices(41).batch(4), "runs"], {}),
+    "leave split out": (["grpo", "prompts", "runs"], {}),
+    "pass an order of prompts": (["grpo", cr.indices(PROMPTS).batch(2)], {}),
+    "7 prompts, but a generation takes 8": (["grpo", "prompts"], {"generation_batch_size": 32}),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_cannot_work_is_refused_before_the_first_step(message, job, tmp_path):
+    args, options = REFUSED[message]
+    with pytest.raises((TypeError, ValueError), match=message):
+        job.play(tmp_path, *args, stop=0, **options)
