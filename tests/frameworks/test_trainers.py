@@ -328,7 +328,7 @@ REFUSED = {
         ["mean", ORDER.batch(8).skip(5, at=(1, 0)), "runs"],
         {"max_steps": 9},
     ),
-    "pass a split.*before": (["mean", "ramp"], {}),
+    "end both plans in the same cycle.*pass a split": (["mean", "ramp"], {}),
     "batch_sampler is .*cr.batch_distinct": (
         ["sentences", "tasks", "runs"],
         {"batch_sampler": "no_duplicates"},

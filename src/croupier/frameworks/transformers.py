@@ -24,7 +24,7 @@ from croupier._base import checks
 from croupier._base.errors import StateError, warn
 from croupier._base.plan import Plan, first_beyond
 from croupier.frameworks import _sentence_transformers
-from croupier.frameworks._loaders import length_in, require_version
+from croupier.frameworks._loaders import length_in, require_length, require_version
 from croupier.frameworks._updates import CALLBACK, START_OVER, Updates, UpdatesMixin, saved_in
 from croupier.frameworks.torch import MicroBatches, collate_packed
 from croupier.sampler.sampler import Sampler, progress_of
@@ -203,18 +203,8 @@ class CroupierCallback(TrainerCallback, ExportableState):
             self._saved = {"sampler": loader.state_dict(), "per_update": per_update}
 
     def _require_length(self, loader: Tracked[Any], epoch: int) -> None:
-        if (length := length_in(loader, epoch)) != self._length:
-            is_changed = any(loader.sampler.plan._changes())
-            cycle = (
-                "a cycle on each plan before it is changed"
-                if is_changed
-                else "plan.cycle(len(plan))"
-            )
-            raise ValueError(
-                f"epoch {epoch} of this plan has {length:,} steps, but the Trainer runs "
-                f"{self._length:,} in every epoch; pass a split, under which they may differ, or "
-                f"give all epochs one length with {cycle}, which loses no batch"
-            )
+        length, otherwise = length_in(loader, epoch), "pass a split, under which they may differ"
+        require_length("the Trainer", self._length, epoch, length, otherwise=otherwise)
 
     def _restore(
         self,
