@@ -31,6 +31,8 @@ PLANS = {
     "small steps": _ORDER.batch(6),
     "ramp": _ORDER.batch(6).then(_ORDER.batch(12), at=3),
     "ramp down": _ORDER.batch(12).then(_ORDER.batch(6), at=2),
+    "late ramp": _ORDER.batch(6).then(_ORDER.batch(12), at=(2, 3)),
+    "cycled ramp": _ORDER.batch(6).cycle(4).then(_ORDER.batch(12).cycle(4), at=3),
     "skip": _ORDER.batch(12).skip(2, at=2),
     "sixteen": cr.indices(16),
     "three": cr.pack(cr.indices(3), [1, 1, 1], 1, window=1),

@@ -63,6 +63,13 @@ RUNS = {
     "ramp thrice": in_steps("ramp", resume=("ramp from 8, by steps", 4), trainer=BY_STEPS),
     "replanned bar": in_steps(replan=[2, "ramp down"], callbacks=["tqdm"]),
     "estimated ramp": in_steps("ramp", resume=("small steps", 4), estimate=True),
+    "estimated late ramp": in_steps("late ramp", estimate=True, trainer={"max_epochs": 3}),
+    "estimated cycled ramp": in_steps("cycled ramp", estimate=True),
+    "rest skipped": in_steps("skip", resume=("steps stopped", 4)),
+    "validated within a step": in_steps(
+        save="validation end", stop=4, trainer={"val_check_interval": 3}
+    ),
+    "resumed from that validation": in_steps(ranks=1, k=3, resume=("validated within a step", 3)),
     "automatic budget": in_steps(split={"budget": 30}),
     "automatic lists": in_steps(flat=False, accumulation=1),
     "limit within a step": in_steps(trainer={"limit_train_batches": 3}),
@@ -123,6 +130,16 @@ class TestWholeSteps(WholeStepsProof):
         notes = outcomes.report(bar)["notes"]
         assert notes["bar"] == [[n, 15] for n in range(7, 16)] + [[n, 9] for n in range(1, 10)]
         assert notes["estimate"] == [8]
+
+    def test_a_ramp_between_cycled_plans_keeps_the_estimate(self, outcomes):
+        check_updates(outcomes, "estimated cycled ramp", "cycled ramp")
+        assert outcomes.report("estimated cycled ramp")["notes"]["estimate"] == [8]
+
+    def test_it_resumes_with_the_rest_of_the_epoch_skipped(self, outcomes):
+        check_updates(outcomes, "rest skipped", "skip", start=2)
+
+    def test_a_checkpoint_from_a_validation_within_a_step_replays_it(self, outcomes):
+        check_updates(outcomes, "resumed from that validation", "steps", start=1)
 
     def test_the_bar_follows_a_replan(self, outcomes):
         totals = [total for _, total in outcomes.report("replanned bar")["notes"]["bar"]]
@@ -211,6 +228,7 @@ def test_sixteen_samples_are_sharded_once(outcomes, name):
         *[(f"tensor parallel {stage}", "mesh_rank") for stage in STAGES],
         ("growing, estimated", "plan.cycle(len(plan))"),
         ("estimated ramp", "max_steps in place of max_epochs"),
+        ("estimated late ramp", "epoch 2 of this plan has 10"),
         ("automatic budget", "; set automatic_optimization=False"),
         ("automatic lists", "flat=True"),
         ("limit within a step", "limit_train_batches is 3"),

@@ -104,15 +104,24 @@ def test_the_deepspeed_strategy_finds_the_batch_size(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("accumulation", [1, 2])
+@pytest.mark.parametrize(("accumulation", "flat"), [(1, False), (2, False), (2, True)])
 @pytest.mark.parametrize("crash", range(7))
-def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, tmp_path):
+def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, flat, tmp_path):
     import lightning as L
     from lightning.pytorch.callbacks import OnExceptionCheckpoint
 
     from croupier.frameworks.lightning import SamplerCallback
+    from croupier.frameworks.torch import MicroBatches
 
     plan, learnt = cr.indices(6).shuffle(), []
+
+    def tracked():
+        if not flat:
+            sampler = cr.Sampler(plan, batch_size=2)
+            return sampler.track(DataLoader(range(6), batch_sampler=sampler))
+        sampler = cr.Sampler(plan.batch(4), split=cr.Split(micro_batches=2))
+        dataset = MicroBatches(range(6), torch.tensor)
+        return sampler.track(DataLoader(dataset, batch_sampler=sampler, collate_fn=list), flat=True)
 
     class Module(L.LightningModule):
         def __init__(self, crash):
@@ -133,7 +142,6 @@ def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, 
             return torch.optim.SGD(self.parameters())
 
     def fit(crash, **options):
-        sampler = cr.Sampler(plan, batch_size=2)
         trainer_in(
             tmp_path,
             logger=False,
@@ -141,13 +149,13 @@ def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, 
             max_epochs=3,
             accumulate_grad_batches=accumulation,
             callbacks=[OnExceptionCheckpoint(tmp_path, "crash"), SamplerCallback()],
-        ).fit(Module(crash), sampler.track(DataLoader(range(6), batch_sampler=sampler)), **options)
+        ).fit(Module(crash), tracked(), **options)
 
     with pytest.raises(ArithmeticError):
         fit(crash)
     fit(None, ckpt_path=tmp_path / "crash.ckpt")
-    whole = cr.Sampler(plan, batch_size=2)
-    assert learnt == [batch for _ in range(3) for batch in whole]
+    whole = tracked()
+    assert learnt == [batch.tolist() for _ in range(3) for batch in whole]
 
 
 @pytest.mark.filterwarnings("ignore", "error:the checkpoint holds no sampler state")

@@ -16,6 +16,7 @@ from lightning.pytorch.utilities import CombinedLoader
 from croupier._base import checks
 from croupier._base.errors import warn
 from croupier._base.plan import Plan
+from croupier.changes.changed import Changed
 from croupier.frameworks._loaders import (
     flat_of,
     length_in,
@@ -60,7 +61,7 @@ class SamplerCallback(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         reloads = trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
         # Nothing but that estimate makes the loader so early.
-        is_estimated = trainer.train_dataloader is not None and not reloads
+        is_estimated = isinstance(trainer.train_dataloader, Tracked) and not reloads
         self._estimated = int(trainer.num_training_batches) if is_estimated else None
 
     def on_save_checkpoint(
@@ -85,8 +86,10 @@ class SamplerCallback(Callback):
         loader, epoch = _train_loader(trainer), trainer.current_epoch
         _require_data_parallel(trainer, loader.sampler)
         _require_whole_steps(trainer, loader)
-        if trainer.max_epochs != epoch + 1:
-            self._require_estimate(trainer, epoch + 1)  # better now than after an epoch of training
+        changed = loader.sampler.plan._at.epoch if isinstance(loader.sampler.plan, Changed) else 0
+        for later in sorted({epoch + 1, changed, changed + 1}):  # better now than after hours
+            if epoch < later < (trainer.max_epochs or 0):
+                self._require_estimate(trainer, later)
         self._begin_epoch(trainer)
         if self._is_resuming:
             self._restore(loader.sampler, epoch)
@@ -98,11 +101,13 @@ class SamplerCallback(Callback):
         self._begin_epoch(trainer)
         self._settle(trainer)
 
-    def on_train_batch_start(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
         if self._counted is not (plan := _train_loader(trainer).sampler.plan):
             self._counted = plan
             _count_again(trainer)
-            _show_length(trainer)
+            _show_length(trainer, batch_idx)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         if self._settled_step != trainer.global_step:
@@ -204,12 +209,12 @@ def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:
     require_accumulation(loader, "accumulate_grad_batches", trainer.accumulate_grad_batches)
 
 
-def _show_length(trainer: Trainer) -> None:
+def _show_length(trainer: Trainer, done: int) -> None:
     """Lightning's bars get no total in mid-epoch, and take the rest of `max_steps` for batches."""
     bar, module = trainer.progress_bar_callback, trainer.lightning_module
     if not isinstance(bar, TQDMProgressBar | RichProgressBar):
         return
-    total, done = trainer.num_training_batches, trainer.fit_loop.batch_idx
+    total = trainer.num_training_batches
     if trainer.max_steps != -1 and module.automatic_optimization:
         each = trainer.accumulate_grad_batches
         total = min(total, (done // each + trainer.max_steps - trainer.global_step) * each)
