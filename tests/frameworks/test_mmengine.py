@@ -111,7 +111,7 @@ def test_epochs_may_differ_in_length(outcomes):
 @pytest.mark.parametrize(
     ("name", "remedy"),
     [
-        ("other plan", "the same data, seed and options"),
+        ("other plan", "use plan.then(new, at=state)"),
         ("no hook", "SamplerHook"),
         ("custom sampler", "make those choices in the plan"),
     ],
