@@ -1,5 +1,6 @@
 """Inputs that are large in an unusual way. These tests count bytes and calls, and never time."""
 
+import enum
 import pickle
 import tracemalloc
 
@@ -67,6 +68,18 @@ def test_large_ints_beside_a_float_stay_apart_as_labels(container, large):
     sampler = cr.Sampler(cr.batch_by_group(cr.indices(3), labels, 3))
     assert sorted(sampler) == [[0], [1], [2]]
     assert {each.name for each in cr.report(sampler, labels=labels).labels} == set(labels)
+
+
+def test_an_infinite_key_does_not_make_objects_of_the_others():
+    keys = np.random.default_rng(0).random(100_000)
+    finite = traced(lambda: cr.indices(keys).sort_by(keys))[1]
+    keys[0] = np.inf
+    assert traced(lambda: cr.indices(keys).sort_by(keys))[1] < 1.2 * finite
+
+
+def test_enum_labels_are_numbered_by_name_as_in_the_first_release():
+    size = enum.Enum("S", {"A": "the larger", "B": "the smaller", "C": "an average"}, type=str)
+    assert cr.balanced([size.C, size.A, size.B]) == cr.balanced([2, 0, 1])
 
 
 def test_a_large_index_beside_a_float_stays_itself():

@@ -108,9 +108,9 @@ def test_the_end_of_an_epoch_leads_past_one_that_a_skip_has_emptied():
     assert emptied.skip(1, at=6).tolist(2) == [1, 2, 3, 4, 5]
 
 
-def test_a_long_source_of_few_samples_may_be_replaced():
-    old = mix([cr.weighted([1, 2, 3], size=10**12)], [1])
-    assert old.then(mix([b], [1]), at=4).tolist()[4:] == [100, 101]
+def test_a_long_lazy_source_may_be_replaced():
+    for source in [cr.weighted([1, 2, 3], size=10**12), I(10**12)[1000:].shuffle()]:
+        assert mix([source], [1]).then(mix([b], [1]), at=4).tolist()[4:] == [100, 101]
 
 
 def test_a_finished_epochs_passes_count_a_skip_at_its_end():

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from tests.plans import flat, items_of, job, plans
+from tests.plans import flat, items_of, job, plans, quietly, splits
 from tests.sampler.loaders import Prefetching
 
 geometries = st.tuples(
@@ -15,6 +15,7 @@ geometries = st.tuples(
     st.none() | st.integers(1, 3),
     st.sampled_from(["spread", "spread", "pad", "drop", "uneven"]),
     st.none() | st.integers(0, 4),
+    st.none() | splits(),
 )
 
 
@@ -27,12 +28,16 @@ class Job(RuleBasedStateMachine):
         self.saved = self.samplers[0].state_dict()
 
     def launch(self, geometry):
-        self.ranks, batch_size, self.remainder, ahead = geometry
+        self.ranks, batch_size, self.remainder, ahead, split = geometry
         self.stride = self.ranks * (batch_size or 1)
         has_a_step = self.plan._same_length and len(self.plan) >= self.stride
         if self.remainder == "drop" and not has_a_step:
             self.remainder = "pad"
-        self.samplers = job(self.plan, self.ranks, batch_size=batch_size, remainder=self.remainder)
+        options = {"batch_size": batch_size, "remainder": self.remainder}
+        self.is_split = split is not None and self.plan._is_batched and self.plan._min_size() == 1
+        if self.is_split:  # its own remainder never changes the steps
+            options, self.stride, self.remainder = split, 1, "spread"
+        self.samplers = job(self.plan, self.ranks, **options)
         self.loaders = [
             each if ahead is None else each.track(Prefetching(each, ahead))
             for each in self.samplers
@@ -60,16 +65,28 @@ class Job(RuleBasedStateMachine):
             assert self.position == len(self.items)
             assert len(got[0]) == steps
             assert self.remainder == "uneven" or {len(own) for own in got} == {steps}
-        if limit < steps - 1:
+        (self.check_whole_steps if self.is_split else self.check_turns)(got, completes, steps)
+        self.moves_on = self.has_completed = completes
+
+    def check_turns(self, got, completes, steps):
+        if not completes and len(got[0]) < steps - 1:
             for rank, own in enumerate(got):
-                stop = self.origin + limit * self.stride
+                stop = self.origin + len(own) * self.stride
                 assert flat(own) == flat(self.items[self.origin + rank : stop : self.ranks])
         seen = []
         for sampler, own in zip(self.samplers, map(flat, got), strict=True):
             seen += own[: len(own) - sampler.padding * completes]
         stop = min(self.position, self.origin + steps * self.stride)
         assert sorted(seen) == sorted(flat(self.items[self.origin : stop]))
-        self.moves_on = self.has_completed = completes
+
+    def check_whole_steps(self, got, completes, steps):
+        kept = []
+        for batch, *step in zip(self.items[self.origin : self.position], *got, strict=True):
+            samples = flat(step)  # the batch, less its last samples or with its first again
+            assert sorted(samples) == sorted((batch * len(samples))[: len(samples)])
+            kept += batch[: len(samples)]
+        if completes:
+            assert self.samplers[0].collect(map(flat, got))[1] == sorted(kept)
 
     @rule(more=st.integers(0, 2), limit=st.integers(1, 12))
     def loop_over_epochs(self, more, limit):
@@ -109,13 +126,13 @@ class Job(RuleBasedStateMachine):
     def seek(self, step):
         step = min(step, max(self.steps_for(len(self.items)) - 2, 0))
         for sampler in self.samplers:
-            sampler.seek(step)
+            quietly(sampler.seek)(step)  # a resume may have been between two steps
         self.move(self.epoch, step * self.stride)
 
     @rule()
     def look_without_touching(self):
         for sampler in self.samplers:
-            iter(sampler), len(sampler), sampler.padding
+            iter(sampler), len(sampler), self.is_split or sampler.padding
 
     @invariant()
     def every_rank_has_the_models_state(self):

@@ -71,7 +71,11 @@ def counts(name: str, values: ArrayLike) -> Numbers:
     if whole.dtype.kind == "f":
         bad = (whole != np.floor(whole)) | (whole >= MAX_SIZE)
         refuse(name, array, bad, "whole numbers up to 2**62")
-    return amounts(name, _exact(values, array).astype(np.int64)) if _is_rounded(array) else whole
+    return (
+        amounts(name, _exact(values, array).astype(np.int64))
+        if _is_rounded(values, array)
+        else whole
+    )
 
 
 def mask(name: str, values: ArrayLike) -> NDArray[np.bool_]:
@@ -115,19 +119,23 @@ def label_values(name: str, values: ArrayLike, *, ndim: int = 1) -> NDArray[Any]
     array = array if array.dtype.kind in "SUMm" else _numeric(name, array)
     if array.dtype.kind in "fMm":
         refuse(name, array, np.isnan(array), "present")
-    return _exact(values, array) if _is_rounded(array) else array
+    return _exact(values, array) if _is_rounded(values, array) else array
 
 
 def _encode_objects(values: Any) -> tuple[NDArray[Any], Codes]:
     """Through a dict, since an array of strings gives each the room of the longest."""
-    places = {value: place for place, value in enumerate(sorted(set(values)))}
+    key = str if values and isinstance(values[0], str) else None  # as NumPy reads an Enum
+    places = {value: place for place, value in enumerate(sorted(set(values), key=key))}
     codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
     return np.array(list(places), object), codes
 
 
-def _is_rounded(array: NDArray[Any]) -> bool:
+def _is_rounded(values: ArrayLike, array: NDArray[Any]) -> bool:
     """Whether it may hold ints that NumPy made floats of, to go with a float or a larger int."""
-    return array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) >= 2**53
+    has_objects = isinstance(values, Sequence) or str(getattr(values, "dtype", "")) == "object"
+    if array.dtype.kind != "f" or not has_objects:
+        return False
+    return float(np.abs(array).max(initial=0, where=np.isfinite(array))) >= 2**53
 
 
 def _exact(values: ArrayLike, array: NDArray[Any]) -> NDArray[Any]:

@@ -189,6 +189,10 @@ class Order(Plan):
     def _possible_samples(self) -> Samples:
         return self._walk()
 
+    def _as_range(self) -> range | None:
+        """Its indices, if they count up one by one in every epoch."""
+        return None
+
     def _possible_at(self, positions: ChunkSource) -> Samples:
         """The samples that can come at these positions."""
         if self._same_every_epoch:

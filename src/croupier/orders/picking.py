@@ -118,6 +118,11 @@ class Slice(Order):
     def _take(self, positions: Ints, epoch: int) -> Ints:
         return self._source._take(self._start + positions * self._step, epoch)
 
+    def _possible_samples(self) -> Samples:
+        if self._step == 1 and (run := self._source._as_range()) is not None:
+            return iter([run[self._start : self._start + len(self)]])
+        return self._walk()
+
 
 def _require_within(source: Order, positions: range | Ints) -> None:
     if (first := first_beyond(len(source), positions)) is not None:

@@ -93,8 +93,11 @@ class _Range(Order):
     def _take(self, positions: Ints, epoch: int) -> Ints:
         return positions + self._start
 
+    def _as_range(self) -> range:
+        return range(self._start, self._index_bound)
+
     def _possible_samples(self) -> Samples:
-        yield range(self._start, self._index_bound)
+        yield self._as_range()
 
 
 class _Listed(Order):
