@@ -9,7 +9,6 @@ from lightning.pytorch.callbacks import (
     RichProgressBar,
     TQDMProgressBar,
 )
-from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
@@ -17,6 +16,8 @@ from croupier._base import checks
 from croupier._base.errors import warn
 from croupier._base.plan import Plan
 from croupier.changes.changed import Changed
+from croupier.frameworks import _lightning_inside as inside
+from croupier.frameworks._lightning_inside import KEY, train_loader
 from croupier.frameworks._loaders import (
     flat_of,
     length_in,
@@ -30,8 +31,6 @@ from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["SamplerCallback"]
-
-_KEY = "croupier"
 
 require_version(lightning, "2.5")  # for restarted_on_train_batch_end
 
@@ -68,22 +67,24 @@ class SamplerCallback(Callback):
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         if self._is_resuming:
-            checkpoint[_KEY] = self._loaded
+            checkpoint[KEY] = self._loaded
         elif trainer.train_dataloader is not None:
-            checkpoint[_KEY] = _train_loader(trainer).state_dict()
+            checkpoint[KEY] = train_loader(trainer).state_dict()
             if self._is_interrupted and self._settled_step == trainer.global_step:
-                _rewind(checkpoint, self._settled_state)  # later batches never reached the weights
+                inside.rewind(
+                    checkpoint, self._settled_state
+                )  # later batches never reached the weights
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        has_trained = checkpoint["global_step"] or checkpoint.get(_KEY)  # not so for a tuner's
+        has_trained = checkpoint["global_step"] or checkpoint.get(KEY)  # not so for a tuner's
         if trainer.state.fn == TrainerFn.FITTING and has_trained:
-            self._is_resuming, self._loaded = True, checkpoint.get(_KEY)
-            _amend_saved_loop(checkpoint, self._loaded)
+            self._is_resuming, self._loaded = True, checkpoint.get(KEY)
+            inside.amend_saved_loop(checkpoint, self._loaded)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loader, epoch = _train_loader(trainer), trainer.current_epoch
+        loader, epoch = train_loader(trainer), trainer.current_epoch
         _require_data_parallel(trainer, loader.sampler)
         _require_whole_steps(trainer, loader)
         changed = loader.sampler.plan._at.epoch if isinstance(loader.sampler.plan, Changed) else 0
@@ -93,7 +94,9 @@ class SamplerCallback(Callback):
         self._begin_epoch(trainer)
         if self._is_resuming:
             self._restore(loader.sampler, epoch)
-            _set_batches_done(trainer, len(loader) - loader.batches_in(loader.sampler.remaining))
+            inside.set_batches_done(
+                trainer, len(loader) - loader.batches_in(loader.sampler.remaining)
+            )
         self._is_interrupted = False
         self._settle(trainer)
 
@@ -104,9 +107,9 @@ class SamplerCallback(Callback):
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        if self._counted is not (plan := _train_loader(trainer).sampler.plan):
+        if self._counted is not (plan := train_loader(trainer).sampler.plan):
             self._counted = plan
-            _count_again(trainer)
+            inside.count_again(trainer)
             _show_length(trainer, batch_idx)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
@@ -114,8 +117,8 @@ class SamplerCallback(Callback):
             self._settle(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._counted is not None and self._counted is not _train_loader(trainer).sampler.plan:
-            _end_replanned_epoch(trainer)
+        if self._counted is not None and self._counted is not train_loader(trainer).sampler.plan:
+            inside.end_replanned_epoch(trainer)
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
@@ -132,13 +135,15 @@ class SamplerCallback(Callback):
         _check_evaluation(trainer, trainer.predict_dataloaders)
         for loader in _each(trainer.predict_dataloaders):
             if isinstance(loader, Tracked):
-                loader.batch_sampler = _BatchIndices(loader)
+                loader.batch_sampler = inside.BatchIndices(loader)
 
     def _begin_epoch(self, trainer: Trainer) -> None:
         self._require_estimate(trainer, trainer.current_epoch)
         self._counted = None
-        if length := _limited(trainer, length_in(_train_loader(trainer), trainer.current_epoch)):
-            _set_length(trainer, length)  # at 0, Lightning would end the whole run
+        if length := inside.limited(
+            trainer, length_in(train_loader(trainer), trainer.current_epoch)
+        ):
+            inside.set_length(trainer, length)  # at 0, Lightning would end the whole run
 
     def _require_estimate(self, trainer: Trainer, epoch: int) -> None:
         if self._estimated is not None:
@@ -146,12 +151,12 @@ class SamplerCallback(Callback):
                 "a schedule from trainer.estimated_stepping_batches",
                 self._estimated,
                 epoch,
-                _limited(trainer, length_in(_train_loader(trainer), epoch)),
+                inside.limited(trainer, length_in(train_loader(trainer), epoch)),
                 otherwise="give the Trainer max_steps in place of max_epochs",
             )
 
     def _settle(self, trainer: Trainer) -> None:
-        state = _train_loader(trainer).state_dict()
+        state = train_loader(trainer).state_dict()
         self._settled_step, self._settled_state = trainer.global_step, state
 
     def _restore(self, sampler: Sampler, epoch: int) -> None:
@@ -163,22 +168,6 @@ class SamplerCallback(Callback):
             sampler.seek(0)  # or set_epoch would warn of what limit_train_batches left out
         sampler.set_epoch(epoch)
         self._is_resuming, self._loaded = False, None
-
-
-def _train_loader(trainer: Trainer) -> Tracked[Any]:
-    loader = trainer.train_dataloader
-    if not isinstance(loader, Tracked):
-        raise TypeError(
-            f"the training loader is a {type(loader).__name__}, which Lightning may shard a second "
-            "time and cannot resume; give it sampler.track(loader), and join several datasets in "
-            "one plan with cr.mix"
-        )
-    return loader
-
-
-def _limited(trainer: Trainer, length: int) -> int:
-    limit = trainer.limit_train_batches
-    return min(length, limit) if isinstance(limit, int) else int(length * limit)
 
 
 def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:
@@ -233,109 +222,10 @@ def _require_data_parallel(trainer: Trainer, sampler: Sampler) -> None:
 
 def _check_evaluation(trainer: Trainer, loaders: Any) -> None:
     for loader in _each(loaders):
-        _refuse_second_sharding(loader)
+        inside.refuse_second_sharding(loader)
         if (sampler := sampler_of(loader)) is not None:
             _require_data_parallel(trainer, sampler)
 
 
 def _each(loaders: Any) -> list[Any]:
     return (loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)).flattened
-
-
-# Lightning has no public way to do what follows.
-
-
-def _rewind(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
-    if checkpoint[_KEY] != state:
-        checkpoint[_KEY] = state
-        checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"] = False
-
-
-def _amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) -> None:
-    loop = checkpoint["loops"]["fit_loop"]
-    loop["state_dict"].pop("combined_loader", None)  # a copy that is restored only sometimes
-    if not (state and state["position"]):
-        return
-    # Its counts of epochs are off after a resume, or when max_steps has cut an epoch short.
-    begun, epochs = state["epoch"] + 1, loop["epoch_progress"]
-    reached_end = loop["epoch_loop.batch_progress"]["is_last_batch"]
-    ended = begun if reached_end and epochs["current"]["processed"] >= begun else begun - 1
-    for counts in epochs.values():
-        counts.update(ready=begun, started=begun, processed=ended, completed=ended)
-
-
-def _set_length(trainer: Trainer, length: int) -> None:
-    """Lightning reads it once, and keeps it in four places."""
-    loop: Any = trainer.fit_loop
-    loop.max_batches = loop._data_fetcher.length = loop._combined_loader.limits = length
-    if isinstance(share := trainer.val_check_interval, float) and trainer.val_check_batch:
-        trainer.val_check_batch = max(int(length * share), 1)
-
-
-def _count_again(trainer: Trainer) -> None:
-    """Has the running epoch end where the sampler's does."""
-    loader, fetcher = _train_loader(trainer), trainer.fit_loop._data_fetcher
-    assert fetcher is not None
-    done = fetcher.fetched - fetcher.fetched % (flat_of(loader) or 1)  # those of whole steps
-    length = _limited(trainer, done + loader.batches_in(loader.sampler.remaining))
-    if (length := max(length, fetcher.fetched)) != fetcher.length:
-        _set_length(trainer, length)
-        fetcher.done = fetcher.fetched == length
-        trainer.fit_loop.epoch_loop.batch_progress.is_last_batch = fetcher.done
-
-
-def _end_replanned_epoch(trainer: Trainer) -> None:
-    """For a replan after the epoch's last batch had begun, which may have made it the last."""
-    loop = trainer.fit_loop.epoch_loop
-    was_last = loop.batch_progress.is_last_batch
-    _count_again(trainer)
-    if was_last and not loop.batch_progress.is_last_batch:
-        raise RuntimeError(
-            f"replan has made epoch {trainer.current_epoch} longer, but Lightning has ended it, "
-            "and would lose the rest; replan before an epoch's last batch"
-        )
-    if loop.batch_progress.is_last_batch and not was_last:
-        loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
-
-
-def _set_batches_done(trainer: Trainer, done: int) -> None:
-    """Lightning ends an epoch and validates by its own count, which is of the old world size."""
-    loop, total = trainer.fit_loop.epoch_loop, int(trainer.num_training_batches)
-    progress = loop.batch_progress
-    progress.is_last_batch = progress.is_last_batch and done > 0
-    done = total if progress.is_last_batch else min(done, total)
-    completed = done - loop.restarted_on_train_batch_end  # it is about to add that one
-    progress.current.load_state_dict(
-        {"ready": done, "started": done, "processed": done, "completed": completed}
-    )
-
-
-def _refuse_second_sharding(loader: Any) -> None:
-    wrapper = getattr(loader, "sampler", None)
-    inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
-    if isinstance(inner, Sampler) and inner.world_size > 1:
-        raise ValueError(
-            f"Lightning has sharded {checks.brief(inner)} a second time, which loses data; "
-            "give it sampler.track(loader)"
-        )
-
-
-class _BatchIndices(_IndexBatchSamplerWrapper):
-    """Only of this class does Lightning ask for `seen_batch_indices[batch]`."""
-
-    def __init__(self, loader: Tracked[Any]) -> None:
-        self._sampler, self.batch_size = loader.sampler, loader.batch_sampler.batch_size
-        self._flat = flat_of(loader)
-        self.seen_batch_indices = self  # type: ignore[assignment]
-
-    def __len__(self) -> int:
-        return len(self._sampler) * (self._flat or 1)
-
-    def __getitem__(self, batch: int) -> Any:
-        progress, rank = progress_of(self._sampler), self._sampler.rank
-        if self._flat:
-            return progress.rest.step(batch // self._flat, rank)[batch % self._flat]
-        deal, per_batch = progress.rest, self.batch_size // (progress.layout.batch_size or 1)
-        steps = range(deal.steps_of(rank))[batch * per_batch : (batch + 1) * per_batch]
-        keys = [deal.step(step, rank) for step in steps]
-        return keys[0] if per_batch == 1 and isinstance(keys[0], list) else keys

@@ -1,0 +1,127 @@
+"""What Lightning has no public way to do. Its private names are here, and nowhere else."""
+
+from typing import Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
+
+from croupier._base import checks
+from croupier.frameworks._loaders import (
+    flat_of,
+)
+from croupier.sampler.sampler import Sampler, progress_of
+from croupier.sampler.tracking import Tracked
+
+KEY = "croupier"  # of the sampler's state in a checkpoint
+
+
+def train_loader(trainer: Trainer) -> Tracked[Any]:
+    loader = trainer.train_dataloader
+    if not isinstance(loader, Tracked):
+        raise TypeError(
+            f"the training loader is a {type(loader).__name__}, which Lightning may shard a second "
+            "time and cannot resume; give it sampler.track(loader), and join several datasets in "
+            "one plan with cr.mix"
+        )
+    return loader
+
+
+def limited(trainer: Trainer, length: int) -> int:
+    limit = trainer.limit_train_batches
+    return min(length, limit) if isinstance(limit, int) else int(length * limit)
+
+
+def rewind(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
+    if checkpoint[KEY] != state:
+        checkpoint[KEY] = state
+        checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"] = False
+
+
+def amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) -> None:
+    loop = checkpoint["loops"]["fit_loop"]
+    loop["state_dict"].pop("combined_loader", None)  # a copy that is restored only sometimes
+    if not (state and state["position"]):
+        return
+    # Its counts of epochs are off after a resume, or when max_steps has cut an epoch short.
+    begun, epochs = state["epoch"] + 1, loop["epoch_progress"]
+    reached_end = loop["epoch_loop.batch_progress"]["is_last_batch"]
+    ended = begun if reached_end and epochs["current"]["processed"] >= begun else begun - 1
+    for counts in epochs.values():
+        counts.update(ready=begun, started=begun, processed=ended, completed=ended)
+
+
+def set_length(trainer: Trainer, length: int) -> None:
+    """Lightning reads it once, and keeps it in four places."""
+    loop: Any = trainer.fit_loop
+    loop.max_batches = loop._data_fetcher.length = loop._combined_loader.limits = length
+    if isinstance(share := trainer.val_check_interval, float) and trainer.val_check_batch:
+        trainer.val_check_batch = max(int(length * share), 1)
+
+
+def count_again(trainer: Trainer) -> None:
+    """Has the running epoch end where the sampler's does."""
+    loader, fetcher = train_loader(trainer), trainer.fit_loop._data_fetcher
+    assert fetcher is not None
+    done = fetcher.fetched - fetcher.fetched % (flat_of(loader) or 1)  # those of whole steps
+    length = limited(trainer, done + loader.batches_in(loader.sampler.remaining))
+    if (length := max(length, fetcher.fetched)) != fetcher.length:
+        set_length(trainer, length)
+        fetcher.done = fetcher.fetched == length
+        trainer.fit_loop.epoch_loop.batch_progress.is_last_batch = fetcher.done
+
+
+def end_replanned_epoch(trainer: Trainer) -> None:
+    """For a replan after the epoch's last batch had begun, which may have made it the last."""
+    loop = trainer.fit_loop.epoch_loop
+    was_last = loop.batch_progress.is_last_batch
+    count_again(trainer)
+    if was_last and not loop.batch_progress.is_last_batch:
+        raise RuntimeError(
+            f"replan has made epoch {trainer.current_epoch} longer, but Lightning has ended it, "
+            "and would lose the rest; replan before an epoch's last batch"
+        )
+    if loop.batch_progress.is_last_batch and not was_last:
+        loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
+
+
+def set_batches_done(trainer: Trainer, done: int) -> None:
+    """Lightning ends an epoch and validates by its own count, which is of the old world size."""
+    loop, total = trainer.fit_loop.epoch_loop, int(trainer.num_training_batches)
+    progress = loop.batch_progress
+    progress.is_last_batch = progress.is_last_batch and done > 0
+    done = total if progress.is_last_batch else min(done, total)
+    completed = done - loop.restarted_on_train_batch_end  # it is about to add that one
+    progress.current.load_state_dict(
+        {"ready": done, "started": done, "processed": done, "completed": completed}
+    )
+
+
+def refuse_second_sharding(loader: Any) -> None:
+    wrapper = getattr(loader, "sampler", None)
+    inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
+    if isinstance(inner, Sampler) and inner.world_size > 1:
+        raise ValueError(
+            f"Lightning has sharded {checks.brief(inner)} a second time, which loses data; "
+            "give it sampler.track(loader)"
+        )
+
+
+class BatchIndices(_IndexBatchSamplerWrapper):
+    """Only of this class does Lightning ask for `seen_batch_indices[batch]`."""
+
+    def __init__(self, loader: Tracked[Any]) -> None:
+        self._sampler, self.batch_size = loader.sampler, loader.batch_sampler.batch_size
+        self._flat = flat_of(loader)
+        self.seen_batch_indices = self  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        return len(self._sampler) * (self._flat or 1)
+
+    def __getitem__(self, batch: int) -> Any:
+        progress, rank = progress_of(self._sampler), self._sampler.rank
+        if self._flat:
+            return progress.rest.step(batch // self._flat, rank)[batch % self._flat]
+        deal, per_batch = progress.rest, self.batch_size // (progress.layout.batch_size or 1)
+        steps = range(deal.steps_of(rank))[batch * per_batch : (batch + 1) * per_batch]
+        keys = [deal.step(step, rank) for step in steps]
+        return keys[0] if per_batch == 1 and isinstance(keys[0], list) else keys
