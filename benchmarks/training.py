@@ -37,7 +37,7 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "small": Setting("cpu", 2, 64, 2, 512, batch=32, updates=100, rate=5e-3, held_out=256),
-    "gpt2": Setting("cuda", 12, 768, 12, 1024, batch=128, updates=150, rate=6e-4, held_out=1024),
+    "gpt2": Setting("cuda", 12, 768, 12, 1024, batch=128, updates=100, rate=6e-4, held_out=1024),
 }
 SEEDS = range(3)
 CUTS, TRIAL_UPDATES = [1, 2, 4, 8, 16, 32], 8
