@@ -59,12 +59,13 @@ def measure(
     classes = None if labels is None else arrays.labels("labels", labels)
     sampler = copy.copy(sampler)  # or else asking for world_size would settle it
     plan, epoch = sampler.plan, sampler.epoch
-    size, spans = size_of(plan, epoch), spans_of(plan, epoch)
-    if (is_long := size > MOST_SAMPLES) and not all(map(is_countable, spans)):
-        raise too_long(size)
-    following = None
+    size, following = size_of(plan, epoch), None
+    is_long = size > MOST_SAMPLES
     if not is_long and size_of(plan, epoch + 1) <= MOST_SAMPLES:
         following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
+    spans = spans_of(plan, epoch)
+    if is_long and not all(map(is_countable, spans)):
+        raise too_long(size)
     deal = progress_of(sampler).whole(epoch)
     draws = Draws(deal, spans, [*map(name, plan._sources())])
     found = Report(
