@@ -139,8 +139,8 @@ class Job:
         for name in ("tolerance", "slack"):
             if self._has(name):
                 checks.number(_flag(name), getattr(self, name))
-        self.budget = self.budget and [checks.positive("--budget", each) for each in self.budget]
         self._pair_limits()
+        self.budget = self.budget and [checks.positive("--budget", each) for each in self.budget]
         if self.plan is None:
             self._check_mix()
 
