@@ -273,7 +273,7 @@ def test_a_refusal_names_the_options(line, message):
 
 @pytest.mark.parametrize("others", [1, 24])  # the plot names them in its bars, or in a key
 def test_the_names_of_files_stay_text(others):
-    Path(name := "[b]$\\x{$'\n.csv").write_text("id\n" + "a\n" * 99)
+    Path(name := "[b]$x^{$'\n.csv").write_text("id\n" + "a\n" * 99)
     job = f"{shlex.quote(name)} {'books.csv ' * others} --batch-size 2"
-    assert r"[b]$\x{$'\n.csv" in run(f"plan {job} --plot a.png").stdout
+    assert r"[b]$x^{$'\n.csv" in run(f"plan {job} --plot a.png").stdout
     assert len(built(ask(f"plan {job}")).plan) == 99 + 15 * others

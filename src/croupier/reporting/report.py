@@ -15,7 +15,7 @@ from croupier.batches.batches import Batches
 from croupier.changes.changed import Changed
 from croupier.changes.counting import count, is_countable
 from croupier.changes.spans import Span, spans_of
-from croupier.orders.order import as_array
+from croupier.orders.order import Order, as_array
 from croupier.reporting.figures import Curves, Exposure, Peak, Report, Spread
 from croupier.reporting.mates import mates
 from croupier.reporting.stages import Draws
@@ -61,7 +61,7 @@ def measure(
     plan, epoch = sampler.plan, sampler.epoch
     size, following = size_of(plan, epoch), None
     is_long = size > MOST_SAMPLES
-    if not is_long and size_of(plan, epoch + 1) <= MOST_SAMPLES:
+    if not is_long and not isinstance(plan, Order) and size_of(plan, epoch + 1) <= MOST_SAMPLES:
         following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
     spans = spans_of(plan, epoch)
     if is_long and not all(map(is_countable, spans)):
@@ -82,6 +82,8 @@ def measure(
         return found
 
     walk = Walk(sampler, epoch)
+    if isinstance(plan, Order):
+        following = walk.dealt_alike(plan, epoch + 1) or Walk(sampler, epoch + 1).batches
     distinct, mates_kept = mates(walk.batches, walk.batches if following is None else following)
     mates_kept = None if following is None else mates_kept
     del following

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.exact import offsets_of
 from croupier._base.plan import Plan, parts_of
-from croupier._base.table import PACKED
+from croupier._base.table import PACKED, PADDED, Table
 from croupier.batches.batches import Batches, CachedBatches
 from croupier.changes.counting import count, is_countable
 from croupier.changes.spans import spans_of
+from croupier.orders.order import Order
 from croupier.sampler.deal import REPEAT
 from croupier.sampler.sampler import Sampler, progress_of
 
@@ -39,6 +40,7 @@ class Walk:
         self.repeated = int(np.count_nonzero(places == REPEAT))
         dealt = self.batches.samples
         self.samples = dealt[places != REPEAT] if self.repeated else dealt
+        self._places = None if deal.plan._is_batched or self.repeated else places
         self._cells, self.step_of_round = self.turns, np.arange(self.steps)
         if progress.layout.split:
             steps, ranks = np.divmod(self.turns, self.world_size)
@@ -46,6 +48,12 @@ class Walk:
             within = np.arange(len(steps)) - np.searchsorted(self.turns, self.turns)
             self._cells = (offsets_of(rounds)[steps] + within) * self.world_size + ranks
             self.step_of_round = np.repeat(self.step_of_round, rounds)
+
+    def dealt_alike(self, order: Order, epoch: int) -> Table | None:
+        """The batches of another epoch, which is as long, without dealing it again."""
+        if self._places is None:  # which are the positions, unless some are repeats
+            return None
+        return Table(order._take_many(self._places, epoch), self.batches.offsets, PADDED)
 
     def loads(self, lengths: Numbers) -> Loads:
         batches = self.batches
