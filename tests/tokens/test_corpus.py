@@ -74,6 +74,14 @@ def test_a_slice_is_a_corpus_of_those_documents(ends):
     assert documents_of(pickle.loads(pickle.dumps(part[1:]))) == wanted[1:]
 
 
+def test_a_slice_of_many_slices_pickles_as_one():
+    rest = whole = in_memory(numbered([1] * 2000))
+    for _ in range(1998):
+        rest = rest[1:]
+    assert pickle.dumps(rest) == pickle.dumps(whole[1998:])
+    assert tokens_of(pickle.loads(pickle.dumps(rest))) == [1998, 1999]
+
+
 def test_reprs():
     corpus = in_memory(DOCUMENTS)
     assert repr(corpus[:1]) == "<3 tokens in 1 document>"

@@ -92,6 +92,7 @@ def test_a_pattern_is_sorted_and_a_list_keeps_its_order():
     assert tokens_of(tokens.read("in/**/*.idx")) == [0, 1, 2, 3]
     assert tokens_of(tokens.read("in/[a]")) == [2]
     assert tokens_of(tokens.read(["in/d*/*", "in/9.bin", "in/9.idx", Path("in/10")])) == [3, 1, 0]
+    assert tokens_of(tokens.read(["in/9", "in/10", "in/9"])) == [1, 0, 1]
 
 
 def test_bad_paths_and_dtypes():
@@ -100,7 +101,7 @@ def test_bad_paths_and_dtypes():
     refused("web/*.idx", r"no token file matches web/\*.idx")
     refused(["a.bin", "b*"], r"matches b\*", dtype="u2")
     refused("absent.npy", "absent.npy")
-    refused("absent.idx", "absent.bin|absent.idx")
+    refused("absent.idx", "absent.idx")
     refused("folder", "folder is not a file.*pattern")
     refused([], "paths is empty")
     refused("a.bin", "a.bin has 26 bytes, which is no whole number of uint32", dtype="u4")
@@ -164,8 +165,52 @@ def test_a_missing_partner(write, lost, given):
 def test_a_lost_index_among_others_is_not_taken_for_bare_tokens():
     files.megatron("a", DOCUMENTS)
     files.megatron("b", DOCUMENTS).unlink()
-    refused("*.bin", "b.idx is missing", dtype="u2")
+    refused("*.bin", "b.bin has no index.*restore", dtype="u2")
     assert len(tokens.read(["a.bin", "b.bin"], dtype="u2")) == 7
+
+
+@pytest.mark.parametrize("write", [files.megatron, files.datatrove])
+def test_notes_among_the_shards_are_not_taken_for_bare_tokens(write):
+    write("a", DOCUMENTS)
+    Path("README.md").write_text("# Tokens")
+    refused("*", "README.md has no known header.*leave it out")
+    refused("*", "README.md has no index.*narrow the pattern", dtype="u2")
+
+
+@pytest.mark.parametrize("name", ["B.IDX", "b.idx.old"])
+def test_an_index_by_another_name_is_not_taken_for_bare_tokens(name):
+    files.megatron("a", DOCUMENTS).rename(name)
+    refused(name, f"{name} is an index of Megatron's", dtype="u2")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a privilege to make links")
+def test_a_broken_link_to_an_index_is_a_missing_partner():
+    files.bare("a", DOCUMENTS)
+    Path("a.idx").symlink_to("unmounted/a.idx")
+    refused("a.bin", "a.idx is missing", dtype="u2")
+
+
+def test_paths_from_home_and_with_brackets(monkeypatch):
+    Path("web[2]").mkdir()
+    files.megatron("web[2]/a", DOCUMENTS)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(Path.cwd()))
+    refused("web[2]/*", r"write \[\[\] for")
+    for path in ("web[[]2]/*", "~/web[2]/a", Path("~/w*/a.bin")):
+        assert documents_of(tokens.read(path)) == DOCUMENTS
+
+
+def test_empty_shards_among_those_of_other_types():
+    paths = [
+        files.megatron("a", []),
+        files.megatron("b", [[1], [], [70_000]], "i4"),
+        files.datatrove("c", [], metadata=False),
+        files.datatrove("d", [[], []]),
+        files.npy("e", [[200, 3]], "u1"),
+        files.datatrove("f", []),
+    ]
+    assert documents_of(tokens.read(paths)) == [[1], [], [70_000], [], [], [200, 3]]
+    assert sorted(tokens.Sequences(tokens.read("*"), 4)[0]["input_ids"]) == [1, 3, 200, 70_000]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -62,6 +62,19 @@ def test_capped_passes():
     assert np.bincount(seen[seen >= 5000]).max() == 2
 
 
+def test_caps_hold_to_a_few_draws_through_many_changes_of_weights():
+    sources, size = [each.shuffle() for each in DATA.parts], 400
+    sampler = cr.Sampler(cr.mix(sources, [99, 1], size=size).batch(4))
+    for step in range(10, 100, 10):
+        sampler.seek(step)
+        left = [max(4 - sampler.passes()[source], 0) for source in sources]
+        counts = cr.cap_weights([1, step], sources, draws=4 * sampler.remaining, passes=left)
+        new = cr.mix(sources, counts, size=size).batch(4)
+        sampler.replan(sampler.plan.then(new, at=sampler.state_dict()))
+    drawn = [DATA.spans(index)[0] for batch in sampler.plan.tolist() for index in batch]
+    assert abs(drawn.count(1) - 4 * SIZES[1]) <= 6
+
+
 def steps_of(plan, world_size, state=None, stop=None, **options):
     """Each step's tokens, gathered in rank order, and the state after the last."""
     ranks = []

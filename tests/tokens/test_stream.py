@@ -224,6 +224,7 @@ ENDLESS = tokens.Corpus(np.broadcast_to(np.uint8(0), 2**40))
         (lambda: tokens.Sequences([], 1), "corpora is empty"),
         (lambda: tokens.Sequences("a.idx", 1), "corpora must be a croupier Corpus.*tokens.read"),
         (lambda: tokens.Sequences([TEN, "a"], 1), r"corpora\[1\] must be a croupier Corpus"),
+        (lambda: tokens.Sequences(np.arange(9), 1), "corpora must be .*got ndarray"),
         (lambda: tokens.Sequences(TEN, 0), "length must be at least 1"),
         (lambda: tokens.Sequences(TEN, 2.0), "length must be an int"),
         (lambda: tokens.Sequences(TEN, 2, window=0), "window must be at least 1"),

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any, TypeAlias
 
 from croupier._base import checks
 from croupier._base.arrays import ArrayLike
 from croupier.tokens._shards import Arrays
-from croupier.tokens._shelf import Shelf
-
-Recipe: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]  # what a corpus pickles as
+from croupier.tokens._shelf import Recipe, Shelf
 
 
 class Corpus:
@@ -31,17 +27,18 @@ class Corpus:
 
     def __init__(self, tokens: ArrayLike, offsets: ArrayLike | None = None) -> None:
         shard = Arrays(tokens, offsets)
-        shelf = Shelf([(shard.documents, shard.tokens)], lambda _: shard)
-        self._hold(shelf, range(shelf.documents), (Corpus, (shard.values, shard.bounds)))
+        recipe = Corpus, (shard.values, shard.bounds)
+        self._hold(Shelf([(shard.documents, shard.tokens)], lambda _: shard, recipe))
 
     @classmethod
-    def _of(cls, shelf: Shelf, documents: range, recipe: Recipe) -> Corpus:
+    def _of(cls, shelf: Shelf, documents: range | None = None) -> Corpus:
         corpus = cls.__new__(cls)
-        corpus._hold(shelf, documents, recipe)
+        corpus._hold(shelf, documents)
         return corpus
 
-    def _hold(self, shelf: Shelf, documents: range, recipe: Recipe) -> None:
-        self._shelf, self._documents, self._recipe = shelf, documents, recipe
+    def _hold(self, shelf: Shelf, documents: range | None = None) -> None:
+        documents = shelf.documents if documents is None else documents
+        self._shelf, self._documents = shelf, documents
         self._start, self._stop = shelf.offset(documents.start), shelf.offset(documents.stop)
         if self._stop < self._start:
             raise shelf.disorder(documents.start, documents.stop)
@@ -62,14 +59,16 @@ class Corpus:
                 f"got {checks.show(documents)}"
             )
         first, stop, _ = documents.indices(len(self))
-        ends = slice(first, max(first, stop))
-        return Corpus._of(self._shelf, self._documents[ends], (operator.getitem, (self, ends)))
+        return Corpus._of(self._shelf, self._documents[first : max(first, stop)])
 
     def __repr__(self) -> str:
         return describe(len(self), self.num_tokens)
 
     def __reduce__(self) -> Recipe:
-        return self._recipe
+        shelf, documents = self._shelf, self._documents
+        if documents == shelf.documents:
+            return shelf.recipe
+        return operator.getitem, (Corpus._of(shelf), slice(documents.start, documents.stop))
 
 
 def describe(documents: int, tokens: int) -> str:

@@ -18,7 +18,7 @@ from croupier.tokens._shards import Piece, Shard
 Dtype: TypeAlias = np.dtype[Any]
 
 _INT64 = np.dtype("<i8")
-_MEGATRON_HEADER = struct.Struct("<9sQBQQ")
+_MEGATRON_MAGIC, _MEGATRON_HEADER = b"MMIDIDX\0\0", struct.Struct("<9sQBQQ")
 _MEGATRON_DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2"}
 _LLMC_HEADER = 1024
 _LLMC_KINDS = {20240520: (1, "<u2"), 20240801: (7, "<u4")}  # by magic, its version and dtype
@@ -28,6 +28,7 @@ class Stored(Shard):
     """Tokens from byte `origin` to the end of a file. Without an index, they are one document."""
 
     documents = 1
+    path: str  # what `open_shard` was given
 
     def __init__(self, file: File, dtype: Dtype, tokens: int, origin: int, index: File) -> None:
         if dtype.kind not in "iu":
@@ -54,10 +55,11 @@ class Stored(Shard):
 class Bare(Stored):
     def __init__(self, file: File, dtype: Dtype | None) -> None:
         if dtype is None:
-            partner = f", or restore {file.path[:-4]}.idx" * file.path.endswith(".bin")
+            is_bin = file.path.endswith(".bin")
+            remedy = f"restore {file.path[:-4]}.idx" if is_bin else "leave it out of paths"
             raise ValueError(
                 f"{file.path} has no known header or index; "
-                f"give dtype if it holds bare tokens{partner}"
+                f"give dtype if it holds bare tokens, or else {remedy}"
             )
         if file.size % dtype.itemsize:
             raise ValueError(
@@ -95,10 +97,10 @@ class Megatron(Stored):
     """A document points to its first row, which Megatron calls a sequence, and that to a byte."""
 
     def __init__(self, path: str) -> None:
-        file, index = _pair(f"{path.removesuffix('.idx')}.bin", path)
+        index, file = _pair(path, f"{path.removesuffix('.idx')}.bin")
         header = _head(index).ljust(_MEGATRON_HEADER.size, b"\0")
         magic, version, code, self._rows, bounds = _MEGATRON_HEADER.unpack_from(header)
-        if magic != b"MMIDIDX\0\0":
+        if magic != _MEGATRON_MAGIC:
             raise ValueError(f"{path} is no index of Megatron's: it does not start with MMIDIDX")
         if version != 1:
             raise ValueError(f"{path} has version {version}, but only version 1 is known")
@@ -150,7 +152,7 @@ def main_file(path: str) -> str:
     """The one path that stands for a shard, from that of any of its files."""
     if path.endswith((".ds.index", ".ds.metadata")):
         return path.rpartition(".")[0]
-    if path.endswith(".bin") and os.path.exists(f"{path[:-4]}.idx"):
+    if path.endswith(".bin") and os.path.lexists(f"{path[:-4]}.idx"):
         return f"{path[:-4]}.idx"
     if not os.path.isfile(path) and any(os.path.exists(path + end) for end in (".idx", ".bin")):
         return f"{path}.idx"
@@ -165,10 +167,12 @@ def open_shard(path: str, dtype: Dtype | None) -> Stored:
         shard = Datatrove(path)
     else:
         file = File(path)
-        head = _head(file)
+        if (head := _head(file)).startswith(_MEGATRON_MAGIC):
+            raise ValueError(f"{path} is an index of Megatron's; end its pair in .idx and .bin")
         shard = _numpy(file, head) or _llmc(file, head) or Bare(file, dtype)
     if dtype is not None and shard.tokens and dtype != shard.dtype:
         raise ValueError(f"dtype is {dtype}, but {path} has {shard.dtype}; leave dtype out")
+    shard.path = path
     return shard
 
 
@@ -199,11 +203,11 @@ def _llmc(file: File, head: bytes) -> Stored | None:
     return Stored(file, np.dtype(dtype), tokens, _LLMC_HEADER, file)
 
 
-def _pair(tokens: str, index: str) -> tuple[File, File]:
-    for path, partner in [(tokens, index), (index, tokens)]:
+def _pair(main: str, other: str) -> tuple[File, File]:
+    for path, partner in [(main, other), (other, main)]:
         if os.path.exists(partner) and not os.path.exists(path):
             raise FileNotFoundError(f"{path} is missing, and {partner} cannot be read without it")
-    return File(tokens), File(index)
+    return File(main), File(other)
 
 
 def _head(file: File) -> bytes:

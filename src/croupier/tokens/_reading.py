@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from croupier._base import checks
 from croupier.tokens._corpus import Corpus
 from croupier.tokens._files import changed
-from croupier.tokens._formats import Bare, Dtype, Megatron, Stored, main_file, open_shard
+from croupier.tokens._formats import Bare, Dtype, Stored, main_file, open_shard
 from croupier.tokens._shelf import Shelf
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -29,20 +29,18 @@ def read(paths: PathLike | Sequence[PathLike], *, dtype: DTypeLike | None = None
 
     Args:
         paths: A path, a pattern such as `"web/*.idx"`, or a list of either. A pattern's files
-            come in sorted order. Both files of a pair count once.
+            come in sorted order. Both files of a pair count once; a path given twice, twice.
         dtype: That of bare tokens, such as `"uint16"`. Any other file must agree with it.
     """
-    kind, shards = _check_dtype(dtype), list[Stored]()
-    entries, named_by = list[Entry](), dict[str, str]()
+    kind, shards, named_by = _check_dtype(dtype), list[Stored](), dict[str, str]()
     for given in _check_paths(paths):
-        before = len(shards)
+        matched = []
         for path in _matches(given):
-            main = main_file(path)
-            if named_by.setdefault(main, path) == path:
-                shards.append(open_shard(main, kind))
-                entries.append(_entry(main, shards[-1]))
-        _refuse_strays(shards[before:])
-    return _corpus(entries, kind, shards.__getitem__)
+            if named_by.setdefault(main := main_file(path), path) == path:
+                matched.append(open_shard(main, kind))
+        _refuse_strays(given, matched)
+        shards += matched
+    return _corpus([*map(_entry, shards)], kind, shards.__getitem__)
 
 
 def _reopen(entries: list[Entry], dtype: str | None) -> Corpus:
@@ -55,9 +53,8 @@ def _reopen(entries: list[Entry], dtype: str | None) -> Corpus:
 
     @functools.cache
     def shard(at: int) -> Stored:
-        path = entries[at][0]
-        opened = open_shard(path, kind)
-        if _entry(path, opened) != entries[at]:
+        opened = open_shard(entries[at][0], kind)
+        if _entry(opened) != entries[at]:
             raise changed(" or ".join(dict.fromkeys([opened.tokens_name, opened.offsets_name])))
         return opened
 
@@ -68,13 +65,12 @@ _reopen.__module__ = "croupier.tokens"
 
 
 def _corpus(entries: list[Entry], dtype: Dtype | None, shard: Callable[[int], Stored]) -> Corpus:
-    shelf = Shelf([(documents, tokens) for _, documents, tokens, _ in entries], shard)
     recipe = _reopen, (entries, None if dtype is None else dtype.str)
-    return Corpus._of(shelf, range(shelf.documents), recipe)
+    return Corpus._of(Shelf([entry[1:3] for entry in entries], shard, recipe))
 
 
-def _entry(path: str, shard: Stored) -> Entry:
-    return path, shard.documents, shard.tokens, shard.checksum
+def _entry(shard: Stored) -> Entry:
+    return shard.path, shard.documents, shard.tokens, shard.checksum
 
 
 def _check_dtype(dtype: DTypeLike | None) -> Dtype | None:
@@ -111,20 +107,16 @@ def _matches(given: str) -> list[str]:
             if not os.path.isdir(path) and not path.endswith((".ds.metadata", ".ds.loss"))
         ]
         if not found:
-            raise FileNotFoundError(f"no token file matches {given}, as seen from {Path.cwd()}")
-    return sorted((str(Path(path).absolute()) for path in found), key=_as_posix)
+            remedy = "; in a pattern, write [[] for a name's own [" * ("[" in given)
+            raise FileNotFoundError(f"no token file matches {given} from {Path.cwd()}{remedy}")
+    return [str(path.absolute()) for path in sorted(map(Path, found), key=Path.as_posix)]
 
 
-def _as_posix(path: str) -> str:
-    return path.replace(os.sep, "/")
-
-
-def _refuse_strays(matched: list[Stored]) -> None:
-    """Given `dtype`, a .bin that has lost its index would pass for one long document."""
-    if any(isinstance(shard, Megatron) for shard in matched):
-        for shard in matched:
-            if isinstance(shard, Bare) and (path := shard.tokens_name).endswith(".bin"):
-                raise FileNotFoundError(
-                    f"{path[:-4]}.idx is missing, though the pattern's other files have theirs; "
-                    f"if {path} holds bare tokens, list it by itself"
-                )
+def _refuse_strays(pattern: str, matched: list[Stored]) -> None:
+    """Given `dtype`, any file passes for tokens: a README, or a shard that has lost its index."""
+    strays = [shard.tokens_name for shard in matched if isinstance(shard, Bare)]
+    if strays and any(shard.tokens_name != shard.offsets_name for shard in matched):
+        raise ValueError(
+            f"{strays[0]} has no index, though others that match {pattern} have; restore its "
+            "index, or narrow the pattern. If it holds bare tokens, list it by itself"
+        )

@@ -124,12 +124,11 @@ class Sequences:
 
 
 def _check_corpora(corpora: Corpus | Iterable[Corpus], length: int) -> list[Corpus]:
-    if isinstance(corpora, Corpus) or not isinstance(corpora, Iterable) or isinstance(corpora, str):
-        named: dict[str, Any] = {"corpora": corpora}
-    else:
-        named = {
-            f"corpora[{at}]": each for at, each in enumerate(checks.listed("corpora", corpora))
-        }
+    named: dict[str, Any] = {"corpora": corpora}
+    is_data = isinstance(corpora, str) or hasattr(corpora, "__array__")  # maybe too long to list
+    if isinstance(corpora, Iterable) and not is_data:
+        listed = checks.listed("corpora", corpora)
+        named = {f"corpora[{at}]": each for at, each in enumerate(listed)}
     if not named:
         raise ValueError("corpora is empty; give at least one")
     for name, corpus in named.items():

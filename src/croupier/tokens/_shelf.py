@@ -3,6 +3,7 @@
 import itertools
 from bisect import bisect_right
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,17 +11,21 @@ from croupier._base import checks
 from croupier._base.arrays import Ints
 from croupier.tokens._shards import Piece, Shard
 
+Recipe: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+
 
 class Shelf:
     """It asks `shard` only for those that it reads."""
 
-    def __init__(self, sizes: list[tuple[int, int]], shard: Callable[[int], Shard]) -> None:
-        """`sizes` has each shard's documents and tokens."""
-        self._shard = shard
+    def __init__(
+        self, sizes: list[tuple[int, int]], shard: Callable[[int], Shard], recipe: Recipe
+    ) -> None:
+        """`sizes` has each shard's documents and tokens. A corpus of all pickles as `recipe`."""
+        self._shard, self.recipe = shard, recipe
         self._firsts = [0, *itertools.accumulate(documents for documents, _ in sizes)]
         self._starts = [0, *itertools.accumulate(tokens for _, tokens in sizes)]
-        self.documents = self._firsts[-1]
-        self.tokens = checks.count("the number of tokens", self._starts[-1])
+        self.documents = range(self._firsts[-1])
+        checks.count("the number of tokens", self._starts[-1])
         # A run of files without documents would otherwise visit each of them.
         is_plain = all(documents == 1 for documents, _ in sizes)
         self._known = np.array(self._starts, np.int64) if is_plain else None
