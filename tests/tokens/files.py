@@ -68,6 +68,16 @@ def bare(prefix, documents, dtype="u2"):
     return _write(f"{prefix}.bin", flat(documents, dtype))
 
 
+EACH_FILE = [
+    (megatron, "a.bin"),
+    (megatron, "a.idx"),
+    (datatrove, "a.ds"),
+    (datatrove, "a.ds.index"),
+    (llmc, "a.bin"),
+    (npy, "a.npy"),
+]
+
+
 def _write(path, *parts):
     Path(path).write_bytes(b"".join(map(bytes, parts)))
     return Path(path)

@@ -18,17 +18,7 @@ from tests.tokens.files import documents_of, flat, numbered, tokens_of
 
 DOCUMENTS = numbered([3, 0, 5, 1, 0, 4] * 500)
 OTHERS = numbered([4, 0, 1, 5, 0, 3] * 500, start=1)
-each_file = pytest.mark.parametrize(
-    ("write", "name"),
-    [
-        (files.megatron, "a.bin"),
-        (files.megatron, "a.idx"),
-        (files.datatrove, "a.ds"),
-        (files.datatrove, "a.ds.index"),
-        (files.llmc, "a.bin"),
-        (files.npy, "a.npy"),
-    ],
-)
+each_file = pytest.mark.parametrize(("write", "name"), files.EACH_FILE)
 
 
 def written_long_ago(write):

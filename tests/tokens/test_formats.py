@@ -123,17 +123,7 @@ def test_a_dtype_that_contradicts_the_file(write):
 
 
 @pytest.mark.parametrize("change", [-8, -2, -1, 1, 2, 8])
-@pytest.mark.parametrize(
-    ("write", "name"),
-    [
-        (files.megatron, "a.bin"),
-        (files.megatron, "a.idx"),
-        (files.datatrove, "a.ds"),
-        (files.datatrove, "a.ds.index"),
-        (files.llmc, "a.bin"),
-        (files.npy, "a.npy"),
-    ],
-)
+@pytest.mark.parametrize(("write", "name"), files.EACH_FILE)
 def test_a_file_that_is_too_short_or_too_long(write, name, change):
     path = write("a", DOCUMENTS)
     os.truncate(name, Path(name).stat().st_size + change)
