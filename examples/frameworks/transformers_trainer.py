@@ -1,4 +1,4 @@
-"""Trains a small language model on packs. Stop it at any time, and run it again:
+"""Trains a small language model without padding. Stop it, and run it again on any number of ranks:
 
 torchrun --nproc-per-node 2 transformers_trainer.py
 """
@@ -13,8 +13,7 @@ from croupier.frameworks.torch import collate_packed
 from croupier.frameworks.transformers import PlanMixin
 
 
-class PlanTrainer(PlanMixin, Trainer):
-    pass
+class PlanTrainer(PlanMixin, Trainer): ...
 
 
 if __name__ == "__main__":
@@ -42,6 +41,7 @@ if __name__ == "__main__":
         ),
         train_dataset=dataset,
         data_collator=collate_packed,
-        plan=cr.pack(cr.indices(dataset).shuffle(seed=0), lengths, capacity=64),
+        plan=cr.indices(dataset).shuffle(seed=0).batch(8),
+        split=cr.Split(lengths, budget=48),
     )
     trainer.train(resume_from_checkpoint=any(Path("checkpoints").glob("checkpoint-*")))

@@ -7,6 +7,8 @@ import fcntl
 import gc
 import json
 import os
+import runpy
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,17 @@ from tests.frameworks.harness import QUIET
 from tests.frameworks.trainer_plans import LENGTHS, PAIRS, PLANS, PROMPTS
 
 K = "gradient_accumulation_steps"
+SAVED_BY_0_1 = {
+    "args": {"strict": True},
+    "attributes": {},
+    "per_update": 8,
+    "sampler": {
+        "epoch": 0,
+        "format": 1,
+        "plan": "6fb8808d00f40810a40d3fa42d996f22",
+        "position": 16,
+    },
+}
 
 
 class Case(NamedTuple):
@@ -70,11 +83,12 @@ def generating(per_device, steps, accumulation, iterations=1, **options):
 # A step has 2 prompts: the options on two ranks, the update to stop at, and the options on one.
 GRPO = {
     "an update to a step": (generating(2, 2, 2), 2, generating(2, 4, 4)),
+    "at an epoch's end": (generating(2, 2, 2), 3, generating(8, 1, 1)),
     "four updates to a step": (generating(2, 2, 1, 2), 5, generating(2, 4, 2, 2)),
     "two steps to an update": (generating(4, 1, 2), 1, generating(4, 2, 4)),
     "updates across steps": (generating(4, 1, 2, 3), 7, generating(4, 2, 4, 3)),
 }
-EXAMPLES = []
+EXAMPLES = {"trl_sft": 10, "trl_grpo": 6, "sentence_transformers_trainer": 30}  # their updates
 ON_TWO = {
     **{
         name: (
@@ -312,6 +326,66 @@ def test_a_replan_that_changes_the_running_epochs_length_is_refused(job, tmp_pat
     )
     with pytest.raises(ValueError, match=r"replan changed the length.*resume"):
         trainer.train()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_trains_and_then_finds_its_checkpoint(name, folder):
+    for rank in reports(folder, name):
+        assert rank == [EXAMPLES[name], 0]
+
+
+def test_a_checkpoint_of_the_first_release_resumes(job, tmp_path):
+    order = cr.indices(LENGTHS).shuffle(seed=0)
+    whole = job.play(tmp_path, "mean", order)
+    path = tmp_path / "checkpoint-2/trainer_state.json"
+    state = json.loads(path.read_text())
+    state["stateful_callbacks"]["CroupierCallback"] = SAVED_BY_0_1
+    path.write_text(json.dumps(state))
+    assert samples(job.play(tmp_path, "mean", order, resume=path.parent)) == samples(whole)[2:]
+
+
+def test_the_state_in_a_checkpoint_places_a_change(folder, job, tmp_path):
+    checkpoint = folder / "Trainer/checkpoint-2"
+    saved = json.loads((checkpoint / "trainer_state.json").read_text())["stateful_callbacks"]
+    order = cr.indices(LENGTHS).shuffle(seed=0)
+    plan = PLANS["odd"].then(order.batch(22), at=saved["CroupierCallback"]["sampler"])
+    resumed = job.play(tmp_path, "causal", plan, "runs", resume=checkpoint)
+    assert list(map(len, samples(resumed))) == [18, 22, 22]
+    assert resumed["bar"] == [[5, 5]]
+
+
+def test_datasets_that_are_treated_alike_may_share_a_step(job, tmp_path):
+    trainer = job.make(tmp_path, "sentences", cr.indices(48).batch(16), "runs", save_strategy="no")
+    pairs = trainer.train_dataset["pairs"]
+    trainer.train_dataset["scored"] = pairs
+    assert trainer.train().global_step == 2 * 3
+
+
+def test_a_ready_split_warns_of_rows_that_trl_moves(job, tmp_path):
+    with pytest.warns(UserWarning, match="shuffle_dataset=True.*makes the split"):
+        job.make(tmp_path, "sft", lambda rows: PLANS["steady"], "even", shuffle_dataset=True)
+
+
+def test_grpo_points_to_its_own_mixin(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "GRPOPlanMixin", job.PlanMixin)
+    with pytest.raises(ValueError, match=r"RepeatSampler.*GRPOPlanMixin"):
+        job.play(tmp_path, "grpo", "prompts")
+
+
+def test_a_budget_is_refused_under_deepspeed(job, tmp_path):
+    trainer = job.make(tmp_path, "mean", "steady", "ones")
+    trainer.is_deepspeed_enabled = True
+    with pytest.raises(ValueError, match=r"deepspeed.*leave budget out"):
+        trainer.get_train_dataloader()
+
+
+def test_a_host_that_is_too_old_is_refused(job, tmp_path, monkeypatch):
+    monkeypatch.setattr("sentence_transformers.__version__", "5.1.0")
+    with pytest.raises(ImportError, match=r"needs sentence_transformers 6\.3 or later"):
+        job.play(tmp_path, "sentences", "tasks", "runs")
+    monkeypatch.setattr("trl.__version__", "1.19.0")
+    with pytest.raises(ImportError, match=r"needs trl 1\.20 or later"):
+        runpy.run_path(sys.modules[job.GRPOPlanMixin.__module__].__file__)
 
 
 ORDER = cr.indices(40)

@@ -149,6 +149,13 @@ def test_the_plans_function_sees_columns_that_the_model_does_not(trainer):
     assert list(made.get_train_dataloader()) == expected
 
 
+def test_the_stock_trainer_takes_no_dataset_dict(trainer):
+    from datasets import Dataset, DatasetDict
+
+    with pytest.raises(TypeError, match="only sentence-transformers takes"):
+        trainer(dataset=DatasetDict(train=Dataset.from_dict({"input_ids": ROWS}))).train()
+
+
 def test_a_plan_beyond_the_dataset_is_refused_and_a_smaller_one_is_not(trainer, sft):
     with pytest.raises(ValueError, match=r"index 19, but .* 19 rows"):
         trainer(dataset=ROWS[:19]).train()
@@ -174,7 +181,7 @@ def test_rows_that_trl_shuffles_need_a_function(sft):
     assert (max(sizes), sum(sizes)) == (10, sum(LENGTHS))
 
 
-def test_sentence_transformers_takes_one_dataset(tmp_path):
+def test_sentence_transformers_takes_one_dataset_without_a_split(tmp_path):
     import sentence_transformers as st
     from datasets import Dataset, DatasetDict
     from sentence_transformers.sentence_transformer.modules import StaticEmbedding

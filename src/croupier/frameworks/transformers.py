@@ -1,4 +1,7 @@
-"""Plans for the transformers `Trainer` and its subclasses. Tested with transformers 5.27.1."""
+"""Plans for the transformers `Trainer` and its subclasses.
+
+Tested with transformers 5.27.1, trl 1.20.0 and sentence-transformers 6.3.0.
+"""
 
 import sys
 from collections.abc import Callable
@@ -23,7 +26,7 @@ from transformers.trainer_callback import ExportableState
 from croupier._base import checks
 from croupier._base.errors import StateError, warn
 from croupier._base.plan import Plan, first_beyond
-from croupier.frameworks import _sentence_transformers
+from croupier.frameworks import sentence_transformers
 from croupier.frameworks._loaders import length_in, require_length, require_version
 from croupier.frameworks._updates import CALLBACK, START_OVER, Updates, UpdatesMixin, saved_in
 from croupier.frameworks.torch import MicroBatches, collate_packed
@@ -104,7 +107,8 @@ class PlanMixin(UpdatesMixin):
 
     def get_train_dataloader(self) -> Tracked[Any]:
         """The trainer's own loader, with the plan in place of its sampler."""
-        _sentence_transformers.require_default_samplers(self)
+        if self._given_split is not None:
+            sentence_transformers.require_support(self)
         usual = super().get_train_dataloader()  # type: ignore[misc]
         dataset = _with_all_columns(usual.dataset, self.train_dataset)
         if _is_from_datasets(self.train_dataset, "DatasetDict"):
@@ -124,14 +128,10 @@ class PlanMixin(UpdatesMixin):
         plan = _made("plan", self._given_plan, Plan, dataset)
         _require_rows(plan, usual.dataset)
         load = partial(DataLoader, **{name: getattr(usual, name) for name in _LOADER_OPTIONS})
-        return self._deal(
-            plan,
-            _Host(dataset, usual.dataset, usual.collate_fn, batcher.batch_size, load),
-            rank,
-            world_size,
-        )
+        host = _Host(dataset, usual.dataset, usual.collate_fn, batcher.batch_size, load)
+        return self._deal(plan, host, rank, world_size)
 
-    def _deal(self, plan: Plan, host: "_Host", rank: int, world_size: int) -> Tracked[Any]:
+    def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Tracked[Any]:
         remainder = "drop" if self.args.dataloader_drop_last else "spread"
         deal = partial(Sampler, plan, rank=rank, world_size=world_size, remainder=remainder)
         if self._given_split is None:
@@ -140,7 +140,6 @@ class PlanMixin(UpdatesMixin):
                 host.load(host.rows, batch_sampler=sampler, collate_fn=host.collate)
             )
         split = _fitted(_made("split", self._given_split, Split, host.dataset), self)
-        _sentence_transformers.require_equal_parts(self)
         sampler = deal(split=split)
         micro_batches = MicroBatches(host.rows, host.collate)
         loader = Updates(
@@ -151,7 +150,7 @@ class PlanMixin(UpdatesMixin):
             is_nested=bool(split._budget),
         )
         if _is_from_datasets(host.dataset, "DatasetDict"):
-            loader.check = partial(_sentence_transformers.require_one_dataset, host.dataset, plan)
+            loader.check = partial(sentence_transformers.require_one_dataset, host.dataset, plan)
         return loader
 
     def get_resumed_dataloader(self, dataloader: Tracked[Any], num_batches: int) -> Tracked[Any]:
@@ -290,8 +289,9 @@ def _require_default_sampling(
     if not isinstance(sampler, defaults):
         raise ValueError(
             f"this trainer samples with a {type(sampler).__name__}, which the plan would replace; "
-            "leave train_sampling_strategy at its default, and use a dataset with a length and a "
-            "trainer with no sampler of its own, or for GRPO croupier.frameworks.trl.GRPOPlanMixin"
+            "leave train_sampling_strategy or batch_sampler at its default, and use a dataset "
+            "with a length and a trainer with no sampler of its own; GRPO takes "
+            "croupier.frameworks.trl.GRPOPlanMixin"
         )
 
 

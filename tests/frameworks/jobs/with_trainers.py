@@ -17,6 +17,7 @@ import torch.distributed as dist
 from datasets import Dataset, DatasetDict
 from sentence_transformers.sentence_transformer import losses, modules
 from tokenizers import Tokenizer, models, pre_tokenizers
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from transformers import (
     LlamaConfig,
     LlamaForCausalLM,
@@ -127,8 +128,11 @@ class MeanLoss(torch.nn.Module):
 def causal(record, folder, options):
     args = TrainingArguments(folder, include_num_input_tokens_seen="all", **options)
     rows = [{"input_ids": row} for row in ROWS]
-    return Trainer, {"model": llama(), "args": args, "train_dataset": rows} | {
-        "data_collator": collate_packed
+    return Trainer, {
+        "model": llama(),
+        "args": args,
+        "train_dataset": rows,
+        "data_collator": collate_packed,
     }
 
 
@@ -216,19 +220,22 @@ def play(folder, *args, resume=None, **options):
 
 
 def try_example(folder, name):
-    """Runs it, and then again. The models that it names are folders here, so nothing downloads."""
+    """Counts its updates in each of two runs. The models that it names are tiny, and lie here."""
     if not dist.get_rank():
         for part in (llama(), tokenizer()):
             part.save_pretrained(folder / "HuggingFaceTB/SmolLM2-135M-Instruct")
         embedder().save(str(folder / "sentence-transformers/all-MiniLM-L6-v2"))
-    steps = []
+    updates = []
+
+    def count(*_):
+        updates[-1] += 1
+
     for _ in range(2):
+        updates.append(0)
         dist.barrier()
-        with chdir(folder):
-            path = f"{ROOT}/examples/frameworks/{name}.py"
-            state = runpy.run_path(path, run_name="__main__")["trainer"].state
-        steps.append([state.global_step, state.max_steps])
-    return steps
+        with chdir(folder), register_optimizer_step_pre_hook(count):
+            runpy.run_path(f"{ROOT}/examples/frameworks/{name}.py", run_name="__main__")
+    return updates
 
 
 def refusal(folder, *args, **options):

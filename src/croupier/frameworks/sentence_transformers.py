@@ -1,33 +1,41 @@
-"""What the trainers of sentence-transformers cannot take. Tested with 6.3.0."""
+"""What `PlanMixin` checks of a sentence-transformers trainer with a split. Tested with 6.3.0."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from croupier._base.plan import Plan
+from croupier.frameworks._loaders import require_version
 from croupier.sampler.deal import blocks
 
+__all__: list[str] = []
 
-def require_default_samplers(trainer: Any) -> None:
+
+def require_support(trainer: Any) -> None:
+    if not hasattr(trainer.args, "multi_dataset_batch_sampler"):  # another library's trainer
+        return
+    require_version(sys.modules["sentence_transformers"], "6.3")
+    _require_default_samplers(trainer)
+    _require_equal_parts(trainer)
+
+
+def _require_default_samplers(trainer: Any) -> None:
     defaults = {"batch_sampler": ("batch_sampler", "cr.batch_distinct or cr.class_batches")}
     if isinstance(trainer.train_dataset, dict):
         defaults["multi_dataset_batch_sampler"] = ("proportional", "cr.mix_batches")
     for option, (default, instead) in defaults.items():
-        if (value := getattr(trainer.args, option, default)) != default:
+        if (value := getattr(trainer.args, option)) != default:
             raise ValueError(
                 f"{option} is {value}, which the plan would replace; leave it at its default, "
                 f"and plan with {instead}"
             )
 
 
-def require_equal_parts(trainer: Any) -> None:
+def _require_equal_parts(trainer: Any) -> None:
     """A gather of unequal parts aborts the job."""
-    losses = getattr(trainer, "loss", None)
-    modules = (
-        module
-        for loss in (losses.values() if isinstance(losses, dict) else [losses])
-        for module in getattr(loss, "modules", list)()
-    )
+    losses = trainer.loss.values() if isinstance(trainer.loss, dict) else [trainer.loss]
+    modules = (module for loss in losses for module in loss.modules())
     gathers = any(getattr(module, "gather_across_devices", False) for module in modules)
     if gathers and trainer.args.world_size > 1 and not trainer.args.dataloader_drop_last:
         raise ValueError(
@@ -39,11 +47,10 @@ def require_equal_parts(trainer: Any) -> None:
 def require_one_dataset(datasets: dict[str, Any], plan: Plan, epoch: int, steps: int) -> None:
     """A batch's first row chooses its columns, prompts and loss, and ranks that choose differently
     may hang. Datasets that are treated alike can share a step."""
-    names = [name for name, dataset in datasets.items() if len(dataset)]
-    rows = [datasets[name][0] for name in names]
+    names, rows = list(datasets), [dataset[0] for dataset in datasets.values()]
     marks = [(list(row), row.get("dataset_name")) for row in rows]
     kinds = np.array([marks.index(mark) for mark in marks])
-    ends = np.cumsum([len(datasets[name]) for name in names])
+    ends = np.cumsum([len(dataset) for dataset in datasets.values()])
     for block in blocks(steps if kinds.any() else 0, plan._read_ahead):
         table = plan._table(np.arange(block.start, block.stop, dtype=np.int64), epoch)
         homes = np.searchsorted(ends, table.samples, side="right")
