@@ -16,6 +16,7 @@ import pytest
 import torch
 
 import croupier as cr
+from croupier import tokens
 from tests import launch
 from tests.frameworks.harness import QUIET
 from tests.frameworks.trainer_plans import LENGTHS, PAIRS, PLANS, PROMPTS
@@ -197,9 +198,9 @@ def test_two_ranks_and_then_one_train_as_one_uninterrupted_rank(name, folder, jo
     np.testing.assert_allclose(losses(resumed), losses(whole), atol=1e-4)
     np.testing.assert_allclose(resumed["weights"], whole["weights"], rtol=0, atol=1e-5)
     assert not np.allclose(stopped[0]["weights"], whole["weights"], rtol=0, atol=1e-4)
-    if host != "mean" and host != "sentences":
-        tokens = [sum(LENGTHS[index] for index in step) for step in planned[:steps]]
-        assert column("tokens", whole) == np.cumsum(tokens).tolist()
+    if host in ("causal", "sft"):
+        counts = [sum(LENGTHS[index] for index in step) for step in planned[:steps]]
+        assert column("tokens", whole) == np.cumsum(counts).tolist()
     if host == "causal":
         assert resumed["flos"] == whole["flos"] > 0
 
@@ -243,6 +244,7 @@ def test_grpo_trains_as_stock_trl_does(name, folder):
     assert groups(*ours) == groups(*stock) == 2 * [[n] * 4 + [n + 1] * 4 for n in (0, 2, 4)]
     assert [rank["updates"] for rank in ours] == [rank["updates"] for rank in stock]
     assert ours[0]["bar"] == stock[0]["bar"]
+    np.testing.assert_allclose(ours[0]["weights"], stock[0]["weights"], rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", GRPO)
@@ -303,6 +305,44 @@ def test_ignore_data_skip_starts_the_epoch_over_and_later_resumes_are_exact(fold
     assert (
         resume(tmp_path / "checkpoint-8", restore_callback_states_from_checkpoint=True) == again[1:]
     )
+
+
+@pytest.mark.parametrize("event", ["on_epoch_begin", "on_step_begin", "on_step_end"])
+def test_a_save_on_a_signal_resumes_in_the_right_place(event, job, tmp_path):
+    """As `enable_jit_checkpoint` saves, before any later callback has run."""
+    trainer = job.make(tmp_path, "mean", "ramp", "runs", save_strategy="no", **{K: 2})
+    saver = job.TrainerCallback()
+    setattr(saver, event, lambda *_, **__: trainer._save_checkpoint(trainer.model, None))
+    trainer.callback_handler.callbacks.insert(0, saver)
+    trainer.train()
+    resumed = job.play(tmp_path, "mean", "ramp", "runs", resume=tmp_path / "checkpoint-6")
+    assert samples(resumed) == samples(vars(trainer.record))[6:]
+
+
+def test_evaluation_and_an_epoch_cut_short_leave_later_resumes_exact(job, tmp_path):
+    def cut(args, state, control, **kwargs):
+        control.should_epoch_stop = state.global_step == 2
+
+    trainer = job.make(tmp_path, "causal", "ramp", "budget")
+    trainer.eval_dataset, trainer.args.eval_strategy = trainer.train_dataset[:4], "epoch"
+    trainer.record.on_step_end = cut
+    trainer.train()
+    whole = samples(vars(trainer.record))
+    assert whole[2:] == list(map(sorted, PLANS["ramp"].tolist(1)))
+    assert sum("eval_loss" in entry for entry in trainer.state.log_history) == 2
+    resumed = job.play(tmp_path, "causal", "ramp", "budget", resume=tmp_path / "checkpoint-3")
+    assert samples(resumed) == whole[3:]
+
+
+def test_a_long_ramp_over_a_token_stream_starts_at_once(job, tmp_path):
+    data = tokens.Sequences(tokens.Corpus(np.arange(600) % 64, np.arange(0, 601, 5)), 8)
+    order = cr.mix([data.parts[0].shuffle()], [1], size=10**12)
+    plan = order.batch(2).then(order.batch(4), at=2)
+    trainer = job.make(tmp_path, "causal", plan, "runs", max_steps=10**9, stop=4, **{K: 2})
+    trainer.train_dataset = data
+    with pytest.raises(job.Crash):
+        trainer.train()
+    assert column("tokens", vars(trainer.record)) == [16, 32, 64, 96]
 
 
 def test_a_finished_job_trains_no_further(job, tmp_path):
@@ -370,6 +410,13 @@ def test_grpo_points_to_its_own_mixin(job, tmp_path, monkeypatch):
     monkeypatch.setattr(job, "GRPOPlanMixin", job.PlanMixin)
     with pytest.raises(ValueError, match=r"RepeatSampler.*GRPOPlanMixin"):
         job.play(tmp_path, "grpo", "prompts")
+
+
+def test_grpo_refuses_a_stream(job, tmp_path):
+    trainer = job.make(tmp_path, "grpo", "prompts", max_steps=1)
+    trainer.train_dataset = trainer.train_dataset.to_iterable_dataset()
+    with pytest.raises(ValueError, match="a dataset with a length"):
+        trainer.train()
 
 
 def test_a_budget_is_refused_under_deepspeed(job, tmp_path):

@@ -51,7 +51,7 @@ class Updates(Tracked[Any]):
 
     def restore(self, saved: Mapping[str, Any], *, strict: bool) -> int:
         """Returns how many batches of the sampler's epoch are done."""
-        if (before := saved["per_update"]) != 1:
+        if (before := saved.get("per_update")) != 1:
             raise StateError(
                 f"the checkpoint was saved without a split, and an update took {before} of the "
                 f"plan's items where it now takes 1; resume without split, or {START_OVER}"
@@ -111,7 +111,12 @@ class UpdatesMixin:
         if (loader := self._updates) is not None:
             self._epoch_batches = kwargs["steps_in_epoch"] = length_in(loader, kwargs["epoch"])
             kwargs["num_update_steps_per_epoch"] = loader.updates_in(kwargs["epoch"])
+            is_first = kwargs["epoch"] == kwargs["epochs_trained"]
+            self._begin_epoch(kwargs["steps_trained_in_current_epoch"] if is_first else 0)
         super()._run_epoch(**kwargs)  # type: ignore[misc]
+
+    def _begin_epoch(self, batches_done: int) -> None:
+        """For a trainer that counts batches itself."""
 
     def get_batch_samples(
         self, epoch_iterator: Iterator[Any], num_batches: int, device: Any

@@ -73,11 +73,8 @@ class GRPOPlanMixin(PlanMixin):
     # of a step's batches, or there are no `_buffered_inputs`. In that case it first guesses `_step`
     # from `global_step`, which is wrong once an epoch has ended in a short update.
 
-    def _run_epoch(self, **kwargs: Any) -> None:
-        is_first = kwargs["epoch"] == kwargs["epochs_trained"]
-        self._first_batch = kwargs["steps_trained_in_current_epoch"] if is_first else 0
-        self._buffered_inputs = None
-        super()._run_epoch(**kwargs)
+    def _begin_epoch(self, batches_done: int) -> None:
+        self._first_batch, self._buffered_inputs = batches_done, None
 
     def _generate_and_score_completions(self, inputs: Any) -> Any:
         if self.model.training and self._buffered_inputs is None:  # type: ignore[attr-defined]
