@@ -4,6 +4,8 @@ A plan (an `Order` or `Batches`) says what each epoch holds, for the whole job. 
 to one rank, and knows how far the job has come.
 """
 
+from typing import TYPE_CHECKING
+
 from croupier._base.errors import StateError
 from croupier.batches.balancing import balance
 from croupier.batches.batches import Batches
@@ -23,10 +25,25 @@ from croupier.orders.mixing import mix
 from croupier.orders.order import Order
 from croupier.orders.sources import concat, indices, parts, subset, where
 from croupier.orders.weighting import repeated, weighted
-from croupier.reporting.figures import Report
-from croupier.reporting.report import report
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
+
+if TYPE_CHECKING:
+    from croupier.reporting.figures import Report
+    from croupier.reporting.report import report
+else:
+    # Every rank and worker imports croupier, and few of them report.
+
+    def __getattr__(name):
+        if name not in ("Report", "report"):
+            raise AttributeError(f"module 'croupier' has no attribute {name!r}")
+        from croupier.reporting import report
+
+        return getattr(report, name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Batches",
