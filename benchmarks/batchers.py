@@ -140,6 +140,12 @@ def scale_rows():
         yield Row(f"{title}: memory a sample, at rest", at_rest / 10**6, unit=" B")
         yield Row(f"{title}: memory a sample, at its peak", at_peak / 10**6, unit=" B")
 
+    rows = np.random.default_rng(0).integers(1, [2048, 20_000], (10**6, 2))
+    works = (partial(planned, cr.pack, rows[:count], [8192, 80_000]) for count in (10**5, 10**6))
+    small, large = seconds(*works, rounds=2)
+    work = "`pack`, two limits and nearly all rows different"
+    yield Row(f"{work}, 10^6 samples: time ÷ that of 10^5", large / small, "≤", 15)
+
 
 def rows():
     yield from slack_rows()

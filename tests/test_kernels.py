@@ -313,6 +313,103 @@ def test_a_mix_is_exact_at_its_very_last_draw(key):
     assert tree.route(key, [last])[2].tolist() == [2**62 - 1]
 
 
+def drain_of(draw):
+    sizes = draw(up_to(9, st.integers(1, 30), least=1))
+    return draw(keys), ints(draw(exactly(len(sizes), st.integers(1, 9)))), ints(sizes)
+
+
+@valid("DrainTree.count", lambda *args: _kernels.DrainTree(*args[:3]).count(args[3]))
+def drain_prefix(draw):
+    tree = drain_of(draw)
+    return *tree, draw(st.integers(0, int(tree[2].sum())))
+
+
+@drain_prefix
+def test_a_drain_is_any_mix_until_a_source_runs_out(args):
+    key, weights, sizes, draws = args
+    tree, endless = _kernels.DrainTree(key, weights, sizes), _kernels.MixTree(weights)
+    counts, is_whole = np.zeros(len(sizes), int), True
+    for draw in range(draws):
+        _, (source,), (number,) = found = tree.route([draw])
+        assert number == counts[source] < sizes[source]
+        assert not is_whole or np.array_equal(found, endless.route(key, [draw]))
+        counts[source] += 1
+        is_whole &= counts[source] < sizes[source]
+        assert tree.count(draw + 1).tolist() == counts.tolist()
+
+
+@valid("DrainTree.route", lambda *args: _kernels.DrainTree(*args[:3]).route(args[3]))
+def drain_draws(draw):
+    tree = drain_of(draw)
+    return *tree, ints(draw(up_to(40, st.integers(0, int(tree[2].sum()) - 1))))
+
+
+@drain_draws
+def test_drain_route(args):
+    tree, draws = _kernels.DrainTree(*args[:3]), args[3]
+    slots, sources, numbers = plain(tree.route(draws))
+    assert sorted(slots) == list(range(len(draws)))
+    for draw, source, number in zip(draws[slots], sources, numbers, strict=True):
+        assert (tree.count(draw)[source], tree.count(draw + 1)[source]) == (number, number + 1)
+
+
+# Choices
+
+
+@valid("count_keys")
+def keyed(draw):
+    row = exactly(draw(st.integers(1, 4)), st.integers(0, 11))
+    return codes(draw(up_to(30, row, least=1))), 12
+
+
+def holders(rows):
+    return Counter(key for row in rows.tolist() for key in set(row))
+
+
+@keyed
+def test_count_keys(args):
+    assert +Counter(dict(enumerate(plain(_kernels.count_keys(*args))))) == holders(args[0])
+
+
+@valid("keep_apart")
+def keyed_batches(draw):
+    (rows, kinds), drops = draw(VALID["count_keys"][1]), draw(st.booleans())
+    count = draw(st.integers(1, len(rows)))
+    size = draw(st.integers(1 if drops else -(-len(rows) // count), len(rows)))
+    return rows, kinds, count, size, drops, 1
+
+
+@keyed_batches
+def test_keep_apart(args):
+    rows, _, count, size, drops, _ = args
+    if (homes := _kernels.keep_apart(*args)) is None:
+        assert drops or count < len(rows)
+        return
+    assert drops or homes.min() >= 0
+    for batch in (rows[homes == each] for each in range(count)):
+        assert max(holders(batch).values()) == 1
+        assert len(batch) == size if drops else len(batch) <= size
+
+
+@valid("price_edges")
+def priced(draw):
+    counts = draw(st.dictionaries(st.integers(0, 20), st.integers(1, 3), min_size=1))
+    below = ints([0, *itertools.accumulate(map(counts.get, sorted(counts)))])
+    return ints(sorted(counts)), below, draw(st.integers(0, 30)), draw(st.booleans())
+
+
+@priced
+def test_price_edges(args):
+    (lengths, below, price, is_high), expected = args, [(0, 0, 0)]
+    for end, edge in enumerate(lengths, 1):
+        ways = [
+            (cost + (below[end] - below[start]) * edge + price, edges + 1, start)
+            for start, (cost, edges, _) in enumerate(expected)
+        ]
+        expected.append(min(ways[::-1] if is_high else ways, key=lambda way: way[0]))
+    assert list(zip(*_kernels.price_edges(*args), strict=True)) == expected
+
+
 # Rows
 
 
@@ -833,6 +930,12 @@ REFUSED = [
     ("MixTree.count", [2, -1], 0, 1),
     ("MixTree.count", [1], 0, -1),
     ("MixTree.route", [1], 0, [-1]),
+    ("DrainTree.count", 0, [1, 1], [1, 0], 0),
+    ("DrainTree.count", 0, [1], [1], 2),
+    ("DrainTree.route", 0, [1], [1], [1]),
+    ("count_keys", codes([[2]]), 2),
+    ("keep_apart", codes([[0], [1]]), 2, 1, 1, False, 1),
+    ("price_edges", [2, 1], [0, 1, 2], 0, False),
     ("group", codes([2]), 2),
     ("group", codes([-1]), 2),
     ("cut", [1], [1, 1]),

@@ -194,6 +194,26 @@ def test_a_min_size_that_cannot_hold_is_refused_at_construction(lengths, options
         shuffled(lengths, 10, min_size=2, **options)
 
 
+@pytest.mark.parametrize(
+    ("count", "options", "message"),
+    [
+        (1, {}, "need 2 samples, and it has 1; lower min_size, or add samples"),
+        (3, {"max_size": 2}, "need 4 samples, and it has 3; .*allow larger batches"),
+        (9, {"window": 4}, "the window from position 8 .* has 1; .*choose another window"),
+    ],
+)
+def test_samples_that_cannot_fill_a_batch_are_refused_with_the_remedy(count, options, message):
+    with pytest.raises(ValueError, match=message):
+        len(shuffled([1] * count, 10, min_size=2, **options))
+
+
+def test_a_change_that_leaves_too_few_for_min_size_names_at():
+    new = shuffled([1] * 5, 10, min_size=2)
+    with pytest.raises(ValueError, match=r"it has 1; .*move its `at`"):
+        new._order.batch(2).then(new, at=2).tolist()
+    assert [*map(len, new._order.batch(2).then(new, at=1).tolist())] == [2, 3]
+
+
 def test_min_size_judges_only_the_samples_that_are_batched():
     plan = quietly(cr.batch_by_length)(
         cr.indices(3), [3, 11, 3, 9], 10, min_size=2, oversize="skip"

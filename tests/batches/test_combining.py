@@ -30,6 +30,12 @@ def test_cycle_has_one_length_and_loses_nothing(plan, size):
         assert cycle.tolist(epoch) == stream[epoch * size : (epoch + 1) * size]
 
 
+def test_whole_passes_of_a_fixed_plan_are_the_same_in_every_epoch():
+    fixed, shuffled = cr.indices(6).batch(2), cr.indices(6).shuffle().batch(2)
+    assert [size for size in range(8) if fixed.cycle(size)._same_every_epoch] == [0, 3, 6]
+    assert not shuffled.cycle(3)._same_every_epoch
+
+
 def test_an_endless_cycle_is_lazy():
     plan = cr.pack(cr.indices(50).shuffle(), [3] * 50, 10)
     sampler = cr.Sampler(plan.cycle(10**15))

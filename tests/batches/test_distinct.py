@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
+from croupier import _kernels
 from croupier._base import arrays
-from croupier._kernels import _choices
 from tests.plans import flat, job
 
 RANDOM = np.random.RandomState(0)
@@ -89,27 +89,11 @@ def test_hard_keys_reach_the_bound_in_even_sizes(keys, size):
         assert are_apart(keys, batches)
 
 
-@given(rows, st.integers(1, 30), st.integers(1, 30), st.booleans())
-def test_the_kernels_agree_with_plain_python(keys, count, size, drops):
-    codes, samples = np.array(keys, np.int32), range(len(keys))
-    assert +Counter(dict(enumerate(_choices.count_keys(codes, 12)))) == holders(keys, samples)
-    count = min(count, len(keys))
-    size = min(max(size, 1 if drops else -(-len(keys) // count)), len(keys))
-    homes = _choices.keep_apart(codes, 12, count, size, drops, 1)
-    if homes is None:
-        assert drops or count < len(keys)
-    else:
-        batches = [np.flatnonzero(homes == batch) for batch in range(count)]
-        assert are_apart(keys, batches)
-        assert all(len(each) == size if drops else len(each) <= size for each in batches)
-        assert drops or homes.min() >= 0
-
-
 @pytest.mark.parametrize("drops", [False, True])
 def test_an_epoch_that_misses_the_count_takes_the_batches_of_the_search(drops, monkeypatch):
-    keys, keep_apart = RANDOM.randint(0, 30, (100, 2)), _choices.keep_apart
+    keys, keep_apart = RANDOM.randint(0, 30, (100, 2)), _kernels.keep_apart
     count = len(distinct(keys, 8, drop_last=drops))
-    monkeypatch.setattr(_choices, "keep_apart", lambda *a: keep_apart(*a) if a[-1] == 1 else None)
+    monkeypatch.setattr(_kernels, "keep_apart", lambda *a: keep_apart(*a) if a[-1] == 1 else None)
     batches = distinct(keys, 8, drop_last=drops).tolist(1)
     assert len(batches) == count
     assert are_apart(keys, batches)
@@ -180,6 +164,23 @@ def test_one_long_text_widens_no_other(form):
 def test_bad_keys_are_refused(keys, message):
     with pytest.raises(ValueError, match=message):
         cr.batch_distinct(cr.indices(3), keys, 2, drop_last=True)
+
+
+def test_keys_that_fill_no_batch_are_refused_even_if_the_samples_vary():
+    with pytest.raises(ValueError, match="'yes' is in 3 of 3 samples"):
+        cr.batch_distinct(cr.weighted([1, 2, 3]), [[q, "yes"] for q in "qrs"], 2, drop_last=True)
+
+
+def test_an_order_that_fills_no_batch_gets_a_warning():
+    with pytest.warns(UserWarning, match="drop_last leaves no batch.*'a' is in 2 of 2 samples"):
+        assert not len(cr.batch_distinct(cr.indices(2), list("aab"), 2, drop_last=True))
+
+
+def test_what_a_change_leaves_may_fill_no_batch():
+    old = cr.batch_by_group(cr.indices(6), [0, 0, 0, 1, 1, 1], 3)
+    new = cr.batch_distinct(cr.indices(6), list("abcddd"), 2, drop_last=True)
+    plan = old.then(new, at=1)
+    assert (plan.tolist(), plan.tolist(1)) == ([[0, 1, 2]], new.tolist(1))
 
 
 @given(st.lists(st.integers(-(2**32), 2**32) | st.integers(0, 3), min_size=1))

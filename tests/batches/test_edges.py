@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier._kernels import _choices
 
 
 def padded_total(lengths, edges):
@@ -51,24 +50,6 @@ def test_no_edges_waste_less_and_no_equally_good_ones_are_lower(lengths, count, 
 )
 def test_many_edges_agree_with_the_plain_programme(lengths, count):
     assert cr.bucket_edges(lengths, count).tolist() == by_table(lengths, count)
-
-
-@given(
-    st.dictionaries(st.integers(0, 20), st.integers(1, 3), min_size=1),
-    st.integers(0, 30),
-    st.booleans(),
-)
-def test_the_kernel_agrees_with_plain_python(counts, price, is_high):
-    lengths = sorted(counts)
-    below, expected = np.cumsum([0, *map(counts.get, lengths)]), [(0, 0, 0)]
-    for end, edge in enumerate(lengths, 1):
-        ways = [
-            (cost + (below[end] - below[start]) * edge + price, edges + 1, start)
-            for start, (cost, edges, _) in enumerate(expected)
-        ]
-        expected.append(min(ways[::-1] if is_high else ways, key=lambda way: way[0]))
-    found = _choices.price_edges(np.array(lengths), below, price, is_high)
-    assert list(zip(*found, strict=True)) == expected
 
 
 def test_as_many_edges_as_lengths_need_no_table():

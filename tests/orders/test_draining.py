@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier._kernels import MixTree, _choices
 from croupier.orders.mixing import Mix
 
 sources = st.lists(st.tuples(st.integers(1, 60), st.integers(1, 9)), min_size=1, max_size=9)
@@ -39,20 +38,6 @@ def test_an_epoch_holds_that_epoch_of_each_source_in_its_sequence(pairs, epoch):
     for dealt in [range(len(plan) // 2), range(len(plan)), np.arange(len(plan))[::-3].copy()]:
         counts = np.bincount(drawn[dealt], minlength=len(sizes))
         assert plan._draws(epoch, dealt).tolist() == (np.multiply(sizes, epoch) + counts).tolist()
-
-
-@given(sources, st.integers(0, 2**64 - 1))
-def test_the_kernel_is_that_of_any_mix_until_a_source_runs_out(pairs, key):
-    sizes, weights = map(np.array, zip(*pairs, strict=True))
-    tree, endless = _choices.DrainTree(key, weights, sizes), MixTree(weights)
-    counts, is_whole = np.zeros(len(sizes), int), True
-    for draw in range(sizes.sum()):
-        assert tree.count(draw).tolist() == counts.tolist()
-        _, (source,), (number,) = found = tree.route([draw])
-        assert number == counts[source] < sizes[source]
-        assert not is_whole or np.array_equal(found, endless.route(key, [draw]))
-        counts[source] += 1
-        is_whole &= counts[source] < sizes[source]
 
 
 @pytest.mark.parametrize("count", [3, 20, 2000])

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -13,13 +14,21 @@ from croupier._base.checks import MAX_SIZE
 from croupier._base.grouping import runs
 
 
+class Router(Protocol):
+    """What a mix asks of its `Mixer`. After a change of plan, a ledger answers instead."""
+
+    def by_source(self, positions: Ints, epoch: int) -> Iterator[tuple[Ints, int, Ints]]: ...
+
+    def draws(self, epoch: int, dealt: range | Ints) -> Ints: ...
+
+
 class Mixer:
     """Epochs of `size` draws. `phases` maps an epoch, 0 among them, to the weights from then on."""
 
     def __init__(self, phases: Mapping[int, Numbers], size: int, seed: seeds.Seed) -> None:
         self._size = size
         self._epochs = sorted(phases) if size else []
-        self._trees = [_kernels.MixTree(_whole(phases[epoch])) for epoch in self._epochs]
+        self._trees = [_kernels.MixTree(whole_weights(phases[epoch])) for epoch in self._epochs]
         self._keys = [seeds.key(seed, "mix", epoch) for epoch in self._epochs]
         self._drawn_before = [np.zeros(len(phases[0]), np.int64)]
         for phase, (first, stop) in enumerate(pairwise(self._epochs)):
@@ -89,7 +98,8 @@ def default_size(name: str, size: int | None, sizes: Sequence[int], weights: Num
     return size
 
 
-def _whole(weights: Numbers) -> Ints:
+def whole_weights(weights: Numbers) -> Ints:
+    """In the same proportions, as the kernels take them."""
     fits = weights.dtype.kind != "f" and exact.total(weights) < 1.5 * MAX_SIZE
     whole = weights.astype(np.int64) if fits else exact.shares(weights)
     reduced: Ints = whole // np.gcd.reduce(whole)

@@ -1,7 +1,12 @@
-"""The hot loops: C under a thin binding, whole arrays in and out, without the GIL."""
+"""The hot loops: C under a thin binding, whole arrays in and out, without the GIL.
 
+Those of `tokens` and `compat` are imported there, so that `import croupier` does not load them.
+"""
+
+from croupier._kernels._choices import count_keys, keep_apart, price_edges
 from croupier._kernels._draws import (
     AliasTable,
+    DrainTree,
     MixTree,
     deal_hands,
     draw_cards,
@@ -15,7 +20,9 @@ from croupier._kernels._shares import cut_evenly, even, even_rows, even_within
 
 __all__ = [
     "AliasTable",
+    "DrainTree",
     "MixTree",
+    "count_keys",
     "count_mates",
     "cut",
     "cut_evenly",
@@ -29,10 +36,12 @@ __all__ = [
     "gather",
     "group",
     "hashes",
+    "keep_apart",
     "pack",
     "pack_in_turn",
     "pack_loosely",
     "pack_tightly",
     "permute",
+    "price_edges",
     "sum_rows",
 ]

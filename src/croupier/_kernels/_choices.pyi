@@ -1,4 +1,4 @@
-from typing import TypeAlias, final
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,11 +22,3 @@ def price_edges(
 ) -> tuple[_Ints, _Ints, _Ints]:
     """The cheapest padding of the `i` shortest lengths, which `below[i]` samples have, for each
     `i`: its cost with `price` for each edge, its edges, and the `i` that all but the last serve."""
-
-@final
-class DrainTree:
-    """A `MixTree` whose sources drop out, each after its size in draws."""
-
-    def __init__(self, key: int, weights: _Ints, sizes: _Ints) -> None: ...
-    def route(self, draws: _Ints) -> tuple[_Ints, _Ints, _Ints]: ...
-    def count(self, draws: int) -> _Ints: ...

@@ -1,8 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """Binds the kernels of choices.h. _choices.pyi says what each function does."""
 
-cimport cython
-
 include "guards.pxi"
 
 cdef extern from "choices.h" nogil:
@@ -11,18 +9,12 @@ cdef extern from "choices.h" nogil:
         int64_t size, width, kinds
     ctypedef struct cr_key:
         pass
-    ctypedef struct cr_drain:
-        pass
     void cr_count_keys(cr_keyed, cr_key*)
     bint cr_keep_apart(cr_keyed, cr_key*, int64_t, int64_t, bint, int64_t, int32_t*, int32_t*)
     void cr_price_edges(
         const int64_t*, const int64_t*, int64_t, int64_t, bint, int64_t*, int64_t*, int64_t*,
         int64_t*,
     )
-    cr_drain* cr_drain_build(uint64_t, const int64_t*, const int64_t*, int64_t)
-    void cr_drain_free(cr_drain*)
-    void cr_drain_route(const cr_drain*, int64_t*, int64_t*, int64_t*, int64_t, int64_t*)
-    void cr_drain_count(const cr_drain*, int64_t, int64_t*)
 
 ctypedef const int32_t[:, ::1] Keys
 
@@ -83,42 +75,3 @@ def price_edges(Ints lengths not None, Ints below not None, int64_t price, bint 
             &out[0, 0], &out[1, 0], &out[2, 0], &out[3, 0],
         )
     return tuple(result[:3])
-
-
-@cython.final
-cdef class DrainTree:
-    cdef cr_drain* drain
-    cdef int64_t sources, total
-
-    def __cinit__(self, uint64_t key, Ints weights not None, Ints sizes not None):
-        require(checked_sum(weights) > 0, "a weight above 0")
-        require(np.array_equal(np.sign(weights), np.sign(sizes)), "a size for each weight above 0")
-        self.sources, self.total = sizes.shape[0], checked_sum(sizes)
-        require(self.total <= <int64_t>1 << 62, "at most 2**62 draws")
-        with nogil:
-            self.drain = cr_drain_build(key, &weights[0], &sizes[0], self.sources)
-        if not self.drain:
-            raise MemoryError
-
-    def __dealloc__(self):
-        cr_drain_free(self.drain)
-
-    def route(self, draws):
-        own_draws = np.array(draws, np.int64)
-        cdef int64_t[::1] turns = own_draws
-        require_within[int64_t](turns, 0, self.total - 1)
-        cdef Py_ssize_t count = turns.shape[0]
-        result = np.arange(count, dtype=np.int64), np.empty(count, np.int64), own_draws
-        cdef int64_t[::1] slots = result[0], sources = result[1]
-        cdef int64_t[::1] spare = np.empty(2 * count, np.int64)
-        with nogil:
-            cr_drain_route(self.drain, &turns[0], &slots[0], &sources[0], count, &spare[0])
-        return result
-
-    def count(self, int64_t draws):
-        require(0 <= draws <= self.total, "no more draws than the sources have")
-        result = np.zeros(self.sources, np.int64)
-        cdef int64_t[::1] counts = result
-        with nogil:
-            cr_drain_count(self.drain, draws, &counts[0])
-        return result

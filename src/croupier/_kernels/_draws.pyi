@@ -34,3 +34,11 @@ class MixTree:
 
     def count(self, key: int, draws: int) -> _Ints:
         """How many of the first `draws` draws each source gets."""
+
+@final
+class DrainTree:
+    """A `MixTree` whose sources drop out, each after its size in draws."""
+
+    def __init__(self, key: int, weights: _Ints, sizes: _Ints) -> None: ...
+    def route(self, draws: _Ints) -> tuple[_Ints, _Ints, _Ints]: ...
+    def count(self, draws: int) -> _Ints: ...

@@ -13,6 +13,8 @@ cdef extern from "draws.h" nogil:
         pass
     ctypedef struct cr_fork:
         pass
+    ctypedef struct cr_drain:
+        pass
     void cr_permute(uint64_t, int64_t, int64_t*, int64_t)
     void cr_draw_cards(uint64_t, const int64_t*, const int64_t*, int64_t*, int64_t)
     void cr_deal_hands(uint64_t, int64_t, int64_t, int64_t, int64_t, int64_t*, int64_t*, int64_t*)
@@ -24,6 +26,10 @@ cdef extern from "draws.h" nogil:
         uint64_t, const cr_fork*, int64_t, int64_t*, int64_t*, int64_t*, int64_t, int64_t*
     )
     void cr_mix_count(uint64_t, const cr_fork*, int64_t, int64_t, int64_t*)
+    cr_drain* cr_drain_build(uint64_t, const int64_t*, const int64_t*, int64_t)
+    void cr_drain_free(cr_drain*)
+    void cr_drain_route(const cr_drain*, int64_t*, int64_t*, int64_t*, int64_t, int64_t*)
+    void cr_drain_count(const cr_drain*, int64_t, int64_t*)
 
 cdef int64_t MAX_SIZE = 2**62
 
@@ -153,4 +159,43 @@ cdef class MixTree(Owner):
         cdef int64_t[::1] counts = result
         with nogil:
             cr_mix_count(key, self.forks, self.root, draws, &counts[0])
+        return result
+
+
+@cython.final
+cdef class DrainTree:
+    cdef cr_drain* drain
+    cdef int64_t sources, total
+
+    def __cinit__(self, uint64_t key, Ints weights not None, Ints sizes not None):
+        require(checked_sum(weights) > 0, "a weight above 0")
+        require(np.array_equal(np.sign(weights), np.sign(sizes)), "a size for each weight above 0")
+        self.sources, self.total = sizes.shape[0], checked_sum(sizes)
+        require(self.total <= MAX_SIZE, "at most 2**62 draws")
+        with nogil:
+            self.drain = cr_drain_build(key, &weights[0], &sizes[0], self.sources)
+        if not self.drain:
+            raise MemoryError
+
+    def __dealloc__(self):
+        cr_drain_free(self.drain)
+
+    def route(self, draws):
+        own_draws = np.array(draws, np.int64)
+        cdef int64_t[::1] turns = own_draws
+        require_within[int64_t](turns, 0, self.total - 1)
+        cdef Py_ssize_t count = turns.shape[0]
+        result = np.arange(count, dtype=np.int64), np.empty(count, np.int64), own_draws
+        cdef int64_t[::1] slots = result[0], sources = result[1]
+        cdef int64_t[::1] spare = np.empty(2 * count, np.int64)
+        with nogil:
+            cr_drain_route(self.drain, &turns[0], &slots[0], &sources[0], count, &spare[0])
+        return result
+
+    def count(self, int64_t draws):
+        require(0 <= draws <= self.total, "no more draws than the sources have")
+        result = np.zeros(self.sources, np.int64)
+        cdef int64_t[::1] counts = result
+        with nogil:
+            cr_drain_count(self.drain, draws, &counts[0])
         return result

@@ -1,5 +1,5 @@
-/* Kernels that choose batch-mates, padded lengths and sources. They trust _choices.pyx to check
- * their input. */
+/* Kernels that choose batch-mates and padded lengths. They trust _choices.pyx to check their
+ * input. */
 #ifndef CROUPIER_CHOICES_H
 #define CROUPIER_CHOICES_H
 
@@ -33,17 +33,5 @@ int cr_keep_apart(cr_keyed samples, cr_key *tallies, int64_t batches, int64_t mo
  * edges if `is_high`, or else the lowest. `spare` has room for 2 * (size + 1) entries. */
 void cr_price_edges(const int64_t *lengths, const int64_t *below, int64_t size, int64_t price,
                     int is_high, int64_t *costs, int64_t *edges, int64_t *before, int64_t *spare);
-
-/* A mix whose sources drop out, each after `sizes` draws. */
-typedef struct cr_drain cr_drain;
-
-/* Some weight is above 0, and its source's size too. Returns NULL when out of memory. */
-cr_drain *cr_drain_build(uint64_t key, const int64_t *weights, const int64_t *sizes, int64_t count);
-void cr_drain_free(cr_drain *drain);
-
-/* As `cr_mix_route` and `cr_mix_count`, up to the total size of the sources with a weight. */
-void cr_drain_route(const cr_drain *drain, int64_t *draws, int64_t *slots, int64_t *sources,
-                    int64_t count, int64_t *spare);
-void cr_drain_count(const cr_drain *drain, int64_t draws, int64_t *counts);
 
 #endif

@@ -5,9 +5,10 @@
  * left. A source so costs one stage in each fork above it.
  */
 #include <stdlib.h>
+#include <string.h>
 
-#include "choices.h"
-#include "mix.c" /* for its tree and its strata, which must inline here */
+#include "draws.h"
+#include "strata.h"
 
 typedef struct {
     int64_t start, light; /* the node's draws before it, and how many of them were the light's */
@@ -54,10 +55,7 @@ static int64_t merge(uint64_t key, const stage *light, const stage *heavy, stage
         *s = (stage){to_light + to_heavy, to_light, light->weight + heavy->weight, {0},
                      lesser < light->weight};
         if (!s->weight) return count;
-        if (lesser) {
-            s->lesser = strata_of(0, &(cr_fork){0, 0, lesser, s->weight}, 0);
-            s->lesser.key = count ? hash64(key, ~count) : key;
-        }
+        if (lesser) s->lesser = strata_of(count ? hash64(key, ~count) : key, lesser, s->weight);
         const int64_t light_owed = light->weight ? light[1].start - to_light : -1;
         const int64_t heavy_owed = heavy->weight ? heavy[1].start - to_heavy : -1;
         const int64_t length = length_of(s, light_owed, heavy_owed), given = light_among(s, length);

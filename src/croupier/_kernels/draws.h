@@ -44,4 +44,16 @@ void cr_mix_route(uint64_t key, const cr_fork *forks, int64_t node, int64_t *dra
 void cr_mix_count(uint64_t key, const cr_fork *forks, int64_t node, int64_t draws,
                   int64_t *counts);
 
+/* A mix whose sources drop out, each after `sizes` draws. */
+typedef struct cr_drain cr_drain;
+
+/* Some weight is above 0, and its source's size too. Returns NULL when out of memory. */
+cr_drain *cr_drain_build(uint64_t key, const int64_t *weights, const int64_t *sizes, int64_t count);
+void cr_drain_free(cr_drain *drain);
+
+/* As `cr_mix_route` and `cr_mix_count`, up to the total size of the sources with a weight. */
+void cr_drain_route(const cr_drain *drain, int64_t *draws, int64_t *slots, int64_t *sources,
+                    int64_t count, int64_t *spare);
+void cr_drain_count(const cr_drain *drain, int64_t draws, int64_t *counts);
+
 #endif

@@ -136,6 +136,7 @@ class _Cycle(Batches):
             )
         super().__init__(Call(Batches.cycle, source, size), source)
         self._source, self._size = source, size
+        self._same_every_epoch = source._same_every_epoch and (not size or size % len(source) == 0)
 
     def _length(self, epoch: int) -> int:
         return self._size

@@ -1,7 +1,6 @@
 """Padded batches under a budget."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
 import numpy as np
 
@@ -11,17 +10,11 @@ from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
 from croupier._base.grouping import run_offsets
-from croupier._base.plan import Limit, drawn
+from croupier._base.plan import drawn
 from croupier._base.table import PADDED
 from croupier.batches.batches import Batches
-from croupier.batches.sorting import (
-    OVERSIZE,
-    BudgetBatcher,
-    Cells,
-    check_batchable,
-    check_columns,
-    refined,
-)
+from croupier.batches.budgets import BudgetBatcher, check_columns, refined
+from croupier.batches.sorting import OVERSIZE, Cells, check_batchable
 from croupier.orders.order import Order, in_chunks
 
 _MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
@@ -110,7 +103,7 @@ def _classify(lengths: Numbers, tolerance: float) -> tuple[Codes, int]:
 class _ByLength(BudgetBatcher):
     """The classes are lengths that count as equal, and the last is the oversize samples."""
 
-    _kind = PADDED
+    _kind, _limit_name = PADDED, "budget"
 
     def __init__(
         self,
@@ -141,24 +134,12 @@ class _ByLength(BudgetBatcher):
     def _min_size(self) -> int:
         return self._least
 
-    def _limit(self) -> Limit:
-        tightest = int(np.argmax(self._columns.sum(axis=0, dtype=float) / self._budgets))
-        return Limit(self._columns[:, tightest], float(self._budgets[tightest]))
-
-    def _describe(self, sample: int) -> tuple[str, str]:
-        column = int((self._columns[sample] > self._budgets).argmax())
-        return self._above(sample, column), "raise the budget"
-
-    def _above(self, sample: int, column: int, link: str = "") -> str:
-        place = f"{sample}, {column}" if len(self._budgets) > 1 else sample
-        length, budget = self._columns[sample, column], self._budgets[column]
-        return f"lengths[{place}] is {length}, {link}above the budget of {budget:.15g}"
-
     def _require_room(self, samples: Ints) -> None:
         """The budget must hold `min_size` of each."""
         longest = samples[self._columns[samples].argmax(axis=0)] if len(samples) else samples
         for column, sample in enumerate(longest.tolist()):
-            if Fraction(self._columns[sample, column].item()) * self._least > self._budgets[column]:
+            length = self._columns[sample, column].item()
+            if length and self._budgets[column].item() // length < self._least:
                 cause = self._above(sample, column, f"so a batch of min_size={self._least} is ")
                 raise ValueError(
                     f"{cause}; raise the budget, lower min_size, or leave such samples out of the "
@@ -171,9 +152,9 @@ class _ByLength(BudgetBatcher):
         if (limits < self._least).any():  # a user's function has brought up a longer sample
             self._require_room(items[cells.positions])
         offsets = _kernels.cut(cells.counts, limits, cells.windows)
-        return cells.positions, self._filled(
-            cells.positions, offsets
-        ) if self._least > 1 else offsets
+        if self._least > 1:
+            offsets = self._filled(cells.positions, offsets)
+        return cells.positions, offsets
 
     def _size_limits(self, items: Ints, cells: Cells) -> Ints:
         """How many of its longest sample each cell fits in a batch."""
@@ -205,12 +186,14 @@ class _ByLength(BudgetBatcher):
             first = int(is_short.argmax())
             count, start = samples[first], positions[offsets[edges[first]]]
             where = "an epoch"
+            remedy = "allow larger batches" if batches[first] > 1 else "add samples"
             if self._window:
                 where = f"the window from position {start - start % self._window:,}"
+                remedy = "choose another window"
             raise ValueError(
-                f"min_size is {self._least}, but {where} cannot fill its batches: the limits call "
-                f"for {batches[first]:,}, and its samples number {count:,}; lower min_size, "
-                + ("or choose another window" if self._window else "or allow larger batches")
+                f"min_size is {self._least}, but {where} cannot fill its batches: they need "
+                f"{batches[first] * self._least:,} samples, and it has {count:,}; lower min_size, "
+                f"or {remedy}. If this is what .then left of an epoch, move its `at`"
             )
         ends = edges[1:].repeat(batches)
         latest = offsets[ends] - (ends - np.arange(len(ends))) * self._least

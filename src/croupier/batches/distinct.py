@@ -9,9 +9,9 @@ from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.checks import MAX_HELD
+from croupier._base.errors import warn
 from croupier._base.plan import drawn, require_entries
 from croupier._base.table import PLAIN, Table
-from croupier._kernels import _choices
 from croupier.batches.batches import Batches, CachedBatches
 from croupier.batches.sorting import check_batchable, in_sequence
 from croupier.orders.order import Order
@@ -115,7 +115,7 @@ class _Distinct(CachedBatches):
         return certain
 
     def _fewest(self, keys: Codes) -> int:
-        return max(-(-len(keys) // self._size), int(_choices.count_keys(keys, self._kinds).max()))
+        return max(-(-len(keys) // self._size), int(_kernels.count_keys(keys, self._kinds).max()))
 
     def _most_full(self, keys: Codes) -> int:
         """Each column must fill the batches, though a key counts only once in each."""
@@ -134,24 +134,31 @@ class _Distinct(CachedBatches):
         if not count:
             return homes
         task = self._kinds, count, min(self._size, size), self._drops_last, effort
-        if is_own and (found := _choices.keep_apart(keys, *task)) is not None:
+        if is_own and (found := _kernels.keep_apart(keys, *task)) is not None:
             return found
         for turn in range(effort * min(max(2**12 // size, 1), 8)):
             places = _kernels.permute(turn, size, np.arange(size))
-            if (found := _choices.keep_apart(keys.take(places, axis=0), *task)) is not None:
+            if (found := _kernels.keep_apart(keys.take(places, axis=0), *task)) is not None:
                 homes[places] = found
                 return homes
         return None
 
     def _require_a_full_batch(self, names: Numbers) -> None:
-        """Of an order whose samples change, only all the keys together can tell."""
-        items = self._items(0) if self._same_length else np.arange(len(self._keys))
-        if self._count_for(items) if self._same_length else self._kinds >= self._size:
+        """It refuses only keys that fill no batch in any order, since what `then` leaves of an
+        epoch may well fill none."""
+        if self._same_length and self._count_for(self._items(0)):
             return
-        counts = _choices.count_keys(self._keys.take(items, axis=0), self._kinds)
-        raise ValueError(
+        variety = min(np.count_nonzero(np.bincount(column)) for column in self._keys.T)
+        if variety >= self._size and not self._same_length:
+            return
+        keys = self._keys.take(self._items(0), axis=0) if self._same_length else self._keys
+        counts = _kernels.count_keys(keys, self._kinds)
+        message = (
             f"drop_last leaves no batch, since no {self._size:,} samples without a shared key "
             f"were found: there are {np.count_nonzero(counts):,} keys, and "
-            f"{checks.show(names[counts.argmax()])} is in {counts.max():,} of {len(items):,} "
+            f"{checks.show(names[counts.argmax()])} is in {counts.max():,} of {len(keys):,} "
             "samples; lower batch_size, or leave out a column that holds few values"
         )
+        if variety < self._size:
+            raise ValueError(message)
+        warn(message)

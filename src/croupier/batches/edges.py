@@ -1,11 +1,13 @@
 """The few padded lengths that waste the least."""
 
+import math
+
 import numpy as np
 
+from croupier import _kernels
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Ints
 from croupier._base.grouping import run_offsets
-from croupier._kernels import _choices
 
 
 def bucket_edges(lengths: ArrayLike, count: int, *, multiple: int = 1) -> Ints:
@@ -22,20 +24,21 @@ def bucket_edges(lengths: ArrayLike, count: int, *, multiple: int = 1) -> Ints:
         count: The most edges. There are fewer only where fewer pad as little.
         multiple: Each edge is a multiple of this whole number.
     """
-    distinct, counts = np.unique(arrays.amounts("lengths", lengths), return_counts=True)
+    lengths = arrays.amounts("lengths", lengths)
     count = checks.count("count", count, least=1)
     multiple = checks.count("multiple", multiple, least=1)
-    if not len(distinct):
+    if not len(lengths):
         return np.empty(0, np.int64)
-    whole = np.ceil(distinct) if distinct.dtype.kind == "f" else distinct
-    below, longest = exact.offsets_of(counts), -(-int(whole[-1]) // multiple) * multiple
-    if int(below[-1]) * longest > 2**60:
+    longest = -(-math.ceil(lengths.max().item()) // multiple) * multiple
+    if len(lengths) * longest > 2**60:
         raise ValueError(
-            f"{below[-1]:,} lengths padded to {longest:,} exceed 2**60 in all; "
+            f"{len(lengths):,} lengths padded to {longest:,} exceed 2**60 in all; "
             "give lengths and multiple in a larger unit"
         )
-    padded = -(-whole.astype(np.int64) // multiple) * multiple
-    starts = run_offsets(padded)
+    whole = np.ceil(lengths).astype(np.int64) if lengths.dtype.kind == "f" else lengths
+    distinct, codes = arrays.encode(whole)
+    padded = -(-distinct.astype(np.int64) // multiple) * multiple
+    starts, below = run_offsets(padded), exact.offsets_of(np.bincount(codes))
     candidates = padded[starts[:-1]]
     if 1 < count < len(candidates):
         return _best(candidates, below[starts], count)
@@ -45,7 +48,7 @@ def bucket_edges(lengths: ArrayLike, count: int, *, multiple: int = 1) -> Ints:
 def _best(lengths: Ints, below: Ints, count: int) -> Ints:
     """Walks back from the longest length, each time to the lowest edge that keeps the optimum."""
     price, costs, most_edges, highest = _price_of(lengths, below, count)
-    lowest = _choices.price_edges(lengths, below, price, False)[2]
+    lowest = _kernels.price_edges(lengths, below, price, False)[2]
     edges, end = np.empty(count, np.int64), len(lengths)
     for left in reversed(range(count)):
         edges[left] = lengths[end - 1]
@@ -68,7 +71,7 @@ def _price_of(lengths: Ints, below: Ints, count: int) -> tuple[int, Ints, Ints, 
     while True:
         mean_saving = -((padded[many] - padded[few]) // (many - few))
         price = min(price * found**2 // count**2, padded[1]) if guesses > 0 else mean_saving
-        costs, edges, before = _choices.price_edges(lengths, below, price, True)
+        costs, edges, before = _kernels.price_edges(lengths, below, price, True)
         found, guesses = int(edges[-1]), guesses - 1
         if found == count or (found >= many and price == mean_saving):
             return price, costs, edges, before

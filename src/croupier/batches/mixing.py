@@ -7,7 +7,7 @@ import numpy as np
 from croupier._base import checks, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
-from croupier._base.mixer import Mixer, default_size, source_weights
+from croupier._base.mixer import Mixer, Router, default_size, source_weights
 from croupier._base.plan import Limit, Samples, common_limit
 from croupier._base.seeds import Seed
 from croupier._base.table import Part, Table
@@ -40,7 +40,7 @@ def mix_batches(
     shares = np.array(sizes, np.int64) if weights is None else weights
     size = default_size("num_batches", num_batches, sizes, shares)
     warn_of_overlap([source._order for source in sources], [shares])
-    return MixedBatches(call, sources, shares, size, seed)
+    return MixedBatches(call, sources, shares, size, Mixer({0: shares}, size, seed))
 
 
 class MixedBatches(Batches):
@@ -49,11 +49,14 @@ class MixedBatches(Batches):
     _same_length = True
 
     def __init__(
-        self, call: Call, plans: list[Batches], weights: Numbers, size: int, seed: Seed
+        self, call: Call, plans: list[Batches], weights: Numbers, size: int, mixer: Router
     ) -> None:
         super().__init__(call)
         self._used = [plans[place] for place in np.flatnonzero(weights)]
-        self._plans, self._size, self._mixer = plans, size, Mixer({0: weights}, size, seed)
+        self._plans, self._weights, self._size, self._mixer = plans, weights, size, mixer
+
+    def _routed_by(self, mixer: Router) -> "MixedBatches":
+        return MixedBatches(self._call, self._plans, self._weights, self._size, mixer)
 
     def _length(self, epoch: int) -> int:
         return self._size

@@ -54,9 +54,7 @@ class Ledger:
 
     def carried(self) -> AnyMix:
         """The mix, drawing from this ledger."""
-        twin = object.__new__(type(self._mix))
-        vars(twin).update(vars(self._mix), _mixer=self, _same_samples=False)
-        return twin
+        return self._mix._routed_by(self)
 
     def accounts(self, epoch: int, left: range | Ints) -> dict[Plan, Account]:
         """Where every source stands when these positions are all that is left of the epoch."""

@@ -8,9 +8,10 @@ from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.errors import warn
-from croupier._base.mixer import Mixer, default_size, source_weights
-from croupier._base.plan import Samples, require_entries
+from croupier._base.mixer import Mixer, Router, default_size, source_weights
+from croupier._base.plan import require_entries
 from croupier._base.seeds import Seed
+from croupier.orders.blending import Blend
 from croupier.orders.draining import Drain
 from croupier.orders.order import Order, check_orders
 
@@ -76,7 +77,7 @@ def mix(
     warn_of_overlap(sources, schedule.values())
     size = default_size("size", size, sizes, schedule[0])
     if replacement:
-        return Mix(call, sources, schedule, size, seed)
+        return Mix(call, sources, schedule, size, Mixer(schedule, size, seed))
     return Drain(call, sources, schedule[0], size, seed)
 
 
@@ -127,19 +128,27 @@ def _mean_lengths(sources: list[Order], is_used: Numbers, lengths: Numbers) -> N
     return means
 
 
-class Mix(Order):
+class Mix(Blend):
     """The mixer gives each position a source, and a place in that source's stream."""
 
     def __init__(
-        self, call: Call, sources: list[Order], schedule: dict[int, Numbers], size: int, seed: Seed
+        self,
+        call: Call,
+        sources: list[Order],
+        schedule: dict[int, Numbers],
+        size: int,
+        mixer: Router,
     ) -> None:
         is_used = np.any([*schedule.values()], axis=0) & bool(size)
-        self._used = [sources[place] for place in np.flatnonzero(is_used)]
-        super().__init__(call, size, max((each._index_bound for each in self._used), default=0))
-        self._orders, self._weights = sources, schedule[0]
-        self._mixer = Mixer(schedule, size, seed)
+        super().__init__(call, sources, is_used, schedule[0], size)
+        self._schedule, self._mixer = schedule, mixer
         is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
         self._same_samples = is_one_pass_of_each and all(source._same_samples for source in sources)
+
+    def _routed_by(self, mixer: Router) -> "Mix":
+        mix = Mix(self._call, self._orders, self._schedule, self._size, mixer)
+        mix._same_samples = False  # the sources' passes need no longer end with its epochs
+        return mix
 
     def _take(self, positions: Ints, epoch: int) -> Ints:
         result = np.empty_like(positions)
@@ -147,17 +156,5 @@ class Mix(Order):
             result[slots] = self._orders[source]._stream(draws)
         return result
 
-    def _possible_samples(self) -> Samples:
-        for source in self._used:
-            yield from source._possible_samples()
-
-    def _sources(self) -> Sequence[Order]:
-        return self._orders
-
     def _draws(self, epoch: int, dealt: range | Ints) -> Ints:
         return self._mixer.draws(epoch, dealt)
-
-    def _mean(self, by_sample: Numbers) -> float:
-        places = np.flatnonzero(self._weights)
-        means = [self._orders[place]._mean(by_sample) for place in places]
-        return exact.mean(np.array(means), self._weights[places])
