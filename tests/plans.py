@@ -59,7 +59,7 @@ def drained(sources, weights, seed):
 
 def distinct(order, keys, size, drop_last):
     try:
-        return cr.batch_distinct(order, keys, size, drop_last=drop_last)
+        return quietly(cr.batch_distinct)(order, keys, size, drop_last=drop_last)
     except ValueError as error:
         assume("leaves no batch" not in str(error))
         raise
