@@ -72,7 +72,7 @@ plugins:
           paths: [src]
           options:
             docstring_section_style: list
-            filters: ["!^_", "^__(getitem|iter|len)__$", "!^CroupierCallback$"]
+            filters: ["!^_", "^__(getitem|iter|len)__$"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true
