@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from croupier._base.arrays import Ints, Numbers, chunks
+from croupier._base.arrays import Ints, Numbers
 from croupier._base.exact import offsets_of
 from croupier._base.plan import Plan, parts_of
 from croupier._base.table import PACKED, PADDED, Table
@@ -13,9 +13,7 @@ from croupier.batches.batches import Batches, CachedBatches
 from croupier.changes.counting import count, is_countable
 from croupier.changes.spans import spans_of
 from croupier.orders.order import Order
-from croupier.orders.sources import indices
-from croupier.sampler.deal import REPEAT, Deal, Hands
-from croupier.sampler.layout import Layout
+from croupier.sampler.deal import REPEAT
 from croupier.sampler.sampler import Sampler, progress_of
 
 MOST_SAMPLES = 10**8  # a report holds about 60 bytes for each
@@ -38,7 +36,7 @@ class Walk:
         progress = progress_of(sampler)
         deal = progress.whole(epoch)
         self.steps, self.world_size = deal.steps, deal.world_size
-        self.batches, self.turns, places, self.dropped = _hands(deal, progress.layout)
+        self.batches, self.turns, places, self.dropped = deal.hands()
         self.repeated = int(np.count_nonzero(places == REPEAT))
         dealt = self.batches.samples
         self.samples = dealt[places != REPEAT] if self.repeated else dealt
@@ -79,26 +77,6 @@ class Walk:
         slots = np.flatnonzero(self.batches.samples == sample)
         turns = self.turns[np.searchsorted(self.batches.offsets, slots, side="right") - 1]
         return [divmod(turn, self.world_size) for turn in sorted(turns.tolist())]
-
-
-def _hands(deal: Deal, layout: Layout) -> Hands:
-    """`deal.hands()`, in far less memory for an order: all but its last two steps are alike."""
-    plan, ranks, alike = deal.plan, deal.world_size, deal.steps - 2
-    if not isinstance(plan, Order) or alike <= 0:
-        return deal.hands()
-    stride = layout.items_per_step(ranks)
-    one, bulk = layout.deal(indices(stride), 0, 0, ranks).hands(), alike * stride
-    end = layout.deal(plan, deal.epoch, bulk, ranks).hands()
-    places = np.empty(bulk + len(end.places), np.int64)
-    np.add(np.arange(0, bulk, stride)[:, None], one.places, out=places[:bulk].reshape(alike, -1))
-    samples = np.empty_like(places)
-    for chunk in chunks(bulk, plan._read_ahead):
-        samples[chunk] = plan._take_many(places[chunk], deal.epoch)
-    samples[bulk:] = end.rows.samples
-    places[bulk:] = np.where(end.places == REPEAT, REPEAT, end.places + bulk)
-    sizes = np.concatenate([np.tile(one.rows.sizes, alike), end.rows.sizes])
-    turns = np.concatenate([np.arange(alike * ranks), end.turns + alike * ranks])
-    return Hands(Table.of_sizes(samples, sizes, PADDED), turns, places, end.dropped)
 
 
 def held_parts(plan: Plan) -> list[CachedBatches]:

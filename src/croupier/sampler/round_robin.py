@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from croupier._base.arrays import Ints
-from croupier._base.exact import offsets_of
+from croupier._base.arrays import Ints, chunks
 from croupier._base.plan import Plan
 from croupier._base.table import PADDED, Table
 from croupier.batches.batches import CachedBatches
@@ -90,23 +89,32 @@ class RoundRobin(Deal):
         return int(self._repeats(rows)[1].sum())
 
     def hands(self) -> Hands:
-        rows, repeats = self._repeats(range(self._row_count))
         undealt = np.arange(self.start + min(self._row_count, self._items), self.length)
         dropped = len(self.plan._table(undealt, self.epoch).samples)
+        if not self.plan._is_batched:
+            return self._hands_of_order(dropped)
+        rows, repeats = self._repeats(range(self._row_count))
         places = np.arange(len(rows.samples))
         for row in np.flatnonzero(repeats):
             places[rows.offsets[row + 1] - repeats[row] : rows.offsets[row + 1]] = REPEAT
-        if self.plan._is_batched:
-            return Hands(rows, self._turns(0), places, dropped)
-        # A rank's indices of one step are its batch.
-        plain, last = self._plain_steps, self._turns(self._plain_steps)
-        size, bulk = self._batch_size or 1, self._edge(plain)
-        slots = np.arange(len(places))
-        slots[:bulk] = slots[:bulk].reshape(plain, size, self.world_size).swapaxes(1, 2).ravel()
-        slots[bulk:] = bulk + np.argsort(last, kind="stable")
-        sizes = np.concatenate([np.full(plain * self.world_size, size), np.bincount(last)])
-        batches = Table(rows.samples[slots], offsets_of(sizes), PADDED)
-        return Hands(batches, np.arange(len(sizes)), places[slots], dropped)
+        return Hands(rows, self._turns(0), places, dropped)
+
+    def _hands_of_order(self, dropped: int) -> Hands:
+        """A rank's indices of one step are its batch. All plain steps are laid out alike."""
+        plain, bulk = self._plain_steps, self._edge(self._plain_steps)
+        places, samples = (np.empty(self._row_count, np.int64) for _ in range(2))
+        by_rank = np.arange(min(self._stride, bulk)).reshape(-1, self.world_size).T.ravel()
+        firsts = _array(range(0, bulk, self._stride))
+        np.add(firsts[:, None], by_rank, out=places[:bulk].reshape(plain, len(by_rank)))
+        for chunk in chunks(bulk, self.plan._read_ahead):
+            samples[chunk] = self.plan._table(self.start + places[chunk], self.epoch).samples
+        rows, turns = np.arange(bulk, self._row_count), self._turns(plain)
+        by_turn = np.argsort(turns, kind="stable")
+        samples[bulk:] = self._items_at(rows).samples[by_turn]
+        places[bulk:] = np.where(rows < self._real_rows, rows, REPEAT)[by_turn]
+        full = np.full(plain * self.world_size, self._batch_size or 1)
+        batches = Table.of_sizes(samples, np.concatenate([full, np.bincount(turns)]), PADDED)
+        return Hands(batches, np.arange(len(batches)), places, dropped)
 
     @property
     def _real_rows(self) -> int:
