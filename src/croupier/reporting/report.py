@@ -21,6 +21,7 @@ from croupier.reporting.mates import mates
 from croupier.reporting.stages import Draws
 from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, size_of, too_long
 from croupier.sampler.sampler import Sampler, progress_of
+from croupier.sampler.split import Split
 
 _MOST_POINTS = 2000  # of a plot
 
@@ -59,75 +60,100 @@ def measure(
     classes = None if labels is None else arrays.labels("labels", labels)
     sampler = copy.copy(sampler)  # or else asking for world_size would settle it
     plan, epoch = sampler.plan, sampler.epoch
-    size, following = size_of(plan, epoch), None
-    is_long = size > MOST_SAMPLES
-    if not is_long and not isinstance(plan, Order) and size_of(plan, epoch + 1) <= MOST_SAMPLES:
-        following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
-    spans = spans_of(plan, epoch)
-    if is_long and not all(map(is_countable, spans)):
-        raise too_long(size)
-    deal = progress_of(sampler).whole(epoch)
-    draws = Draws(deal, spans, [*map(name, plan._sources())])
-    found = Report(
-        epoch=epoch,
-        world_size=deal.world_size,
-        samples=_counted(sampler, spans) if is_long else 0,
-        steps=deal.steps,
-        labels=None if classes else [],
-        sources=draws.totals(),
-        stages=draws.stages(count if is_long else _listed) if isinstance(plan, Changed) else [],
-        _shares=draws.shares(),
-    )
-    if is_long:
-        return found
+    if (size := size_of(plan, epoch)) > MOST_SAMPLES:
+        spans = spans_of(plan, epoch)
+        if not all(map(is_countable, spans)):
+            raise too_long(size)
+        found = _outline(sampler, spans, name, count)
+        return replace(found, samples=_counted(sampler, spans), labels=None if classes else [])
 
-    walk = Walk(sampler, epoch)
-    if isinstance(plan, Order):
-        following = walk.dealt_alike(plan, epoch + 1) or Walk(sampler, epoch + 1).batches
-    distinct, mates_kept = mates(walk.batches, walk.batches if following is None else following)
-    mates_kept = None if following is None else mates_kept
-    del following
-    split = progress_of(sampler).layout.split
-    own = common_limit(dict.fromkeys(span.in_force for span in spans)).lengths
-    if lengths is None:
-        lengths = own if split is None or split._lengths is None else split._lengths
-    sizes, loads = walk.batches.sizes, None
-    if lengths is not None:
-        require_entries("lengths", len(lengths), walk.batches.samples)
-        loads = walk.loads(lengths)
-
-    def loads_by(other: Numbers) -> Loads:
-        return loads if loads and other is lengths else walk.loads(other)
-
-    # A budget is in the unit of its own lengths, whatever the report's are.
-    if split and split._lengths is not None and split._budget:
-        fill = _fill(loads_by(split._lengths), split._budget)
-    elif own is not None:
-        fill = _fill_of_plan(loads_by(own), spans, walk.steps_of_batches() if split else None)
-    else:
-        fill = _fill(loads, None) if loads else None
-    counts = walk.by_round(sizes)
-    costs = walk.by_round(loads.cost) if loads else counts
-    left_out = _left_out(plan, epoch)
-    slowest = costs.max(axis=1)
-    batches_shown, steps_shown = _evenly(len(sizes)), _evenly(walk.steps)
+    walk, distinct, mates_kept = _walk_with_mates(sampler)
+    spans, left_out = spans_of(plan, epoch), _left_out(plan, epoch)
+    loads, fill = _loads_and_fill(walk, spans, progress_of(sampler).layout.split, lengths)
     return replace(
-        found,
+        _with_costs(_outline(sampler, spans, name, _listed), walk, loads),
         samples=len(walk.samples),
         distinct=distinct,
-        batches=len(sizes),
-        batch_size=_spread(sizes),
-        padding=_share((loads.cost - loads.real).sum(), loads.cost.sum()) if loads else None,
         fill=fill,
-        waiting=_share((slowest[:, None] - costs).sum(), slowest.sum() * walk.world_size),
         skipped=_skipped(plan, spans, walk),
         dropped=None if left_out is None else walk.dropped + left_out,
         repeated=walk.repeated,
         mates_kept=mates_kept,
+        labels=_by_label(*classes, walk.samples) if classes else [],
+    )
+
+
+def _outline(
+    sampler: Sampler,
+    spans: list[Span],
+    name: Callable[[Plan], str],
+    samples_of: Callable[[Span], int],
+) -> Report:
+    """The steps, sources and stages, which need no walk."""
+    deal = progress_of(sampler).whole(sampler.epoch)
+    draws = Draws(deal, spans, [*map(name, deal.plan._sources())])
+    return Report(
+        epoch=deal.epoch,
+        world_size=deal.world_size,
+        samples=0,
+        steps=deal.steps,
+        labels=[],
+        sources=draws.totals(),
+        stages=draws.stages(samples_of) if isinstance(deal.plan, Changed) else [],
+        _shares=draws.shares(),
+    )
+
+
+def _walk_with_mates(sampler: Sampler) -> tuple[Walk, int, float | None]:
+    """The epoch, its distinct samples, and the share of their mates that the next one keeps."""
+    plan, epoch, following = sampler.plan, sampler.epoch, None
+    if not isinstance(plan, Order) and size_of(plan, epoch + 1) <= MOST_SAMPLES:
+        following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
+    walk = Walk(sampler, epoch)
+    if isinstance(plan, Order):
+        following = walk.dealt_alike(plan, epoch + 1) or Walk(sampler, epoch + 1).batches
+    distinct, kept = mates(walk.batches, walk.batches if following is None else following)
+    return walk, distinct, None if following is None else kept
+
+
+def _loads_and_fill(
+    walk: Walk, spans: list[Span], split: Split | None, lengths: Numbers | None
+) -> tuple[Loads | None, float | None]:
+    """A budget is filled in the unit of its own lengths, whatever the report's are."""
+    own = common_limit(dict.fromkeys(span.in_force for span in spans)).lengths
+    if lengths is None:
+        lengths = own if split is None or split._lengths is None else split._lengths
+    if lengths is None:
+        return None, None
+    require_entries("lengths", len(lengths), walk.batches.samples)
+    loads = walk.loads(lengths)
+
+    def loads_by(other: Numbers) -> Loads:
+        return loads if other is lengths else walk.loads(other)
+
+    if split and split._lengths is not None and split._budget:
+        return loads, _fill(loads_by(split._lengths), split._budget)
+    if own is None:
+        return loads, _fill(loads, None)
+    return loads, _fill_of_plan(loads_by(own), spans, walk.steps_of_batches() if split else None)
+
+
+def _with_costs(found: Report, walk: Walk, loads: Loads | None) -> Report:
+    """Adds what the batches hold and cost. Without lengths, each sample costs 1."""
+    sizes = walk.batches.sizes
+    counts = walk.by_round(sizes)
+    costs = walk.by_round(loads.cost) if loads else counts
+    slowest = costs.max(axis=1)
+    batches_shown, steps_shown = _evenly(len(sizes)), _evenly(walk.steps)
+    return replace(
+        found,
+        batches=len(sizes),
+        batch_size=_spread(sizes),
+        padding=_share((loads.cost - loads.real).sum(), loads.cost.sum()) if loads else None,
+        waiting=_share((slowest[:, None] - costs).sum(), slowest.sum() * walk.world_size),
         costliest=_peak(walk, costs) if loads else None,
         longest=_peak(walk, walk.by_round(loads.longest, np.maximum)) if loads else None,
         largest=_peak(walk, counts),
-        labels=_by_label(*classes, walk.samples) if classes else [],
         _curves=Curves(
             sizes[batches_shown],
             loads.longest[batches_shown] if loads else None,
