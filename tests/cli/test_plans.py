@@ -19,6 +19,7 @@ PLACES = [(name, row) for name, size in FILES.items() for row in range(size)]
 SRC, TGT = (np.array([1 + row * step % 20 for row in range(75)]) for step in (7, 3))
 WEB, MIX = "'web/*.csv'", "'web/*.csv' books.csv"
 RUNS = """
+import argparse
 import numpy as np
 import croupier as cr
 from croupier import tokens
@@ -46,6 +47,13 @@ def stream():
 
 def broken():
     return int("eleven")
+
+def leaving():
+    raise SystemExit(0)
+
+def parsing():
+    argparse.ArgumentParser().parse_args()
+    return order()
 
 def nothing():
     pass
@@ -194,6 +202,32 @@ def test_a_samplers_options_hold(options, ranks, epoch):
     assert built(shown).epoch == epoch
 
 
+def test_the_python_finds_the_neighbours_of_a_file_in_another_folder():
+    for name in ("runs.py", "sizes.py"):
+        Path(name).rename(Path("web", name))
+    path = [*sys.path]
+    shown = ask("plan --plan web/runs.py:order")
+    sys.path[:] = path
+    del sys.modules["sizes"]
+    assert built(shown).plan == cr.indices(60).shuffle(seed=3)
+
+
+def test_the_function_does_not_see_the_commands_arguments(monkeypatch):
+    monkeypatch.setattr(sys, "argv", arguments := ["croupier", "plan", "--plan", "runs:parsing"])
+    assert ask("plan --plan runs:parsing")["samples"] == 60
+    assert sys.argv == arguments
+
+
+def test_a_short_last_step_does_not_shrink_the_fixed_batches():
+    shown = ask(f"plan {WEB} --step-size 16 --ranks 2")
+    assert (shown["fixed"]["batch_size"]["max"], shown["fixed"]["steps"]) == (8, shown["steps"])
+
+
+def test_a_file_in_two_sources_gets_a_note():
+    assert "0.csv is given 2 times" in run(f"plan {WEB} ./web/0.csv --batch-size 2").stderr
+    assert not run(f"plan {MIX} --batch-size 2").stderr
+
+
 def test_a_dataset_supplies_the_rows():
     [shown] = ask("show --plan runs:pair --step 0")["ranks"]
     assert [row["n"] for row in shown["rows"]] == shown["samples"]
@@ -219,6 +253,7 @@ def test_a_changed_token_stream_of_any_size():
     [
         ("runs:broken", "runs.py", "ValueError: invalid literal"),
         ("runs.py:broken", "runs.py", "ValueError: invalid literal"),
+        ("runs:leaving", "runs.py", "SystemExit: 0"),
         ("lacking:any", "lacking.py", "ModuleNotFoundError: .*no_such_package"),
     ],
 )

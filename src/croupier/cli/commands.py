@@ -15,6 +15,7 @@ from croupier.cli.job import Job
 from croupier.cli.run import Run, seated
 from croupier.cli.script import from_options
 from croupier.reporting.extras import from_extra
+from croupier.reporting.figures import Report
 from croupier.reporting.report import measure
 from croupier.reporting.tables import grids
 from croupier.reporting.walk import MOST_SAMPLES, Walk, size_of, too_long
@@ -70,8 +71,7 @@ def plan(
         reports, fixed = {"this plan": report}, None
         if run.plain is not None and report.batches:
             announce("Comparing with fixed-size batches")
-            batches = report.batches if job.step_size else report.steps * report.world_size
-            size = max(report.samples // batches, 1) if is_batched else job.batch_size
+            size = _fixed_size(job, report) if is_batched else job.batch_size
             plain = cr.Sampler(run.plain, batch_size=size, remainder=job.remainder or "spread")
             fixed = measure(seated(plain, job), lengths, labels, run.name)
             reports[f"fixed batches of {size}"] = fixed
@@ -146,6 +146,13 @@ def find(
     if not places:
         cause = ", since it is too long" if sample in getattr(plan, "skipped", ()) else ""
         terminal.say(f"Sample {sample} does not come in epoch {epoch}{cause}.")
+
+
+def _fixed_size(job: Job, report: Report) -> int:
+    """The size of batches that are about as many as the plan's."""
+    if job.step_size and report.batches:  # rounded up, since only a short last step lowers the mean
+        return -(-report.samples // report.batches)
+    return max(report.samples // (report.steps * report.world_size), 1)
 
 
 def _run(job: Job, announce: Callable[[str], None]) -> Run:

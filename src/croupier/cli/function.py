@@ -41,7 +41,7 @@ def from_function(job: Job, announce: Callable[[str], None]) -> Run:
         lines = ["import croupier as cr", *lines, *sampler_lines(job)]
     else:
         job.refuse("a function's Sampler", "batch_size remainder", "its own options hold")
-        lines[-1] += f"  # on each of {job.ranks} ranks" * bool(job.ranks)
+        lines[-1] += f"  # on each of {job.ranks} ranks" * ((job.ranks or 1) > 1)
         lines += [f"sampler.set_epoch({job.epoch})"] * (job.epoch is not None)
     files, corpora = None, dataset.parts if isinstance(dataset, Sequences) else []
     if job.manifests and corpora:
@@ -55,17 +55,20 @@ def from_function(job: Job, announce: Callable[[str], None]) -> Run:
 
 @contextmanager
 def users_code() -> Iterator[None]:
-    """What it prints goes to stderr, and so does the traceback of its failure."""
+    """It sees no arguments. What it prints goes to stderr, as does its failure's traceback."""
+    arguments, sys.argv = sys.argv, sys.argv[:1]
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = itertools.dropwhile(
             lambda frame: frame[0].f_globals.get("__name__", "").startswith(_LOADERS),
             traceback.walk_tb(error.__traceback__),
         )
         traceback.print_exception(error, limit=-len(list(frames)))
         raise typer.Exit(1) from None
+    finally:
+        sys.argv = arguments
 
 
 def _load(target: str) -> tuple[Callable[[], Any], list[str]]:
@@ -82,9 +85,12 @@ def _load(target: str) -> tuple[Callable[[], Any], list[str]]:
         raise ValueError(f"--plan: {where} is not found from {Path.cwd()}")
     if not callable(function := names.get(name)):
         raise ValueError(f"--plan: {where} has no function {name!r}")
-    if is_file:
-        return function, ["import runpy", "", f"runpy.run_path({where!r})[{name!r}]()"]
-    return function, [f"import {where}", "", f"{where}.{name}()"]
+    if not is_file:
+        return function, [f"import {where}", "", f"{where}.{name}()"]
+    lines = ["import runpy", ""]
+    if (folder := Path(where).parent.as_posix()) != ".":  # it may import its neighbours
+        lines = ["import runpy", "import sys", "", f"sys.path.insert(0, {folder!r})"]
+    return function, [*lines, f"runpy.run_path({where!r})[{name!r}]()"]
 
 
 def _run(path: str) -> dict[str, Any] | None:

@@ -4,13 +4,16 @@ A user's text enters them only through `repr`.
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import croupier as cr
 from croupier._base import arrays
+from croupier._base.errors import warn
 from croupier._base.mixer import source_weights
 from croupier.cli.files import Files
 from croupier.cli.job import Job
@@ -27,6 +30,7 @@ def from_options(job: Job, announce: Callable[[str], None]) -> Run:
         labels=job.balance_by,
         announce=announce,
     )
+    _note_twice_given(files)
     announce("Planning")
     files.lengths = columns = [arrays.amounts("lengths", column) for column in files.lengths]
     _require_fit(job, files)
@@ -45,6 +49,15 @@ def from_options(job: Job, announce: Callable[[str], None]) -> Run:
         dict(zip(cr.parts(files.sizes), sources, strict=True)),
         made.get("order") if files.labels is None else shuffled,
     )
+
+
+def _note_twice_given(files: Files) -> None:
+    [(path, times)] = Counter(Path(path).absolute() for path in files.paths).most_common(1)
+    if times > 1:
+        warn(
+            f"{path} is given {times} times, so its rows count as different samples; "
+            "give it once, and raise its --weight to draw it more often"
+        )
 
 
 def _reading(job: Job, files: Files, uses_lengths: bool) -> list[str]:
@@ -120,6 +133,5 @@ def _require_fit(job: Job, files: Files) -> None:
             raise ValueError(
                 f"{job.limit_flag} is {limit}, but {files.describe(row)} has length {lengths[row]} "
                 f"(rows above it: {(lengths > limit).sum():,}); raise it"
-                + ", or pass --oversize skip or alone"
-                * (not job.step_size)
+                + ("" if job.step_size else ", or pass --oversize skip or alone")
             )
