@@ -133,6 +133,11 @@ def test_the_contracts_parts_and_limit_are_true(kind, data):
     items = items_of(plan, epoch)
     if plan._inner is not None:
         assert any(plan._inner is part for part in plan._call.inputs)
+    if plan._reorders:
+        assert sorted(items) == sorted(items_of(plan._inner, epoch))
+    if plan._cycles:
+        first = items_of(plan._inner)
+        assert items_of(plan)[: len(first)] == first[: len(plan)]
     if isinstance(plan, cr.Batches) and plan._order is not None:
         given, dealt = Counter(items_of(plan._order, epoch)), Counter(flat(items))
         assert dealt == given or (plan._drops_last and dealt <= given)

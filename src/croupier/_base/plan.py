@@ -43,6 +43,8 @@ class Plan(ABC):
     _same_samples = False  # every epoch holds the same samples
     _same_every_epoch = False  # and in the same places
     _drops_last = False  # it leaves out samples of `_inner` that fill no batch
+    _reorders = False  # each epoch holds that epoch's items of `_inner`
+    _cycles = False  # its epochs are cut from those of `_inner`, laid end to end
 
     @abstractmethod
     def _length(self, epoch: int) -> int: ...

@@ -44,6 +44,8 @@ def balance(
 class _Balanced(CachedBatches):
     """Sorts each window's batches by cost, cuts them into runs, and restores the runs' order."""
 
+    _reorders = True
+
     def __init__(
         self, call: Call, source: Batches, costs: Numbers, group: int, window: int | None
     ) -> None:

@@ -126,7 +126,7 @@ class CachedBatches(Batches):
 class _Cycle(Batches):
     """`source.cycle(size)`."""
 
-    _same_length = True
+    _same_length = _cycles = True
     _order = None
 
     def __init__(self, source: Batches, size: int) -> None:
@@ -151,6 +151,8 @@ class _Cycle(Batches):
 
 class _Interleaved(Batches):
     """`source.interleave(runs)`. It holds nothing."""
+
+    _reorders = True
 
     def __init__(self, source: Batches, runs: int) -> None:
         super().__init__(Call(Batches.interleave, source, runs), source)

@@ -51,13 +51,19 @@ class Changed(Plan):
     # on. The first of a chain has no past, and stands for the unchanged plan.
 
     def __init__(
-        self, call: Call, past: Changed | None, at: Place, stage: Stage, origin: Place
+        self,
+        call: Call,
+        past: Changed | None,
+        at: Place,
+        stage: Stage,
+        origin: Place,
+        cycle: int | None = None,
     ) -> None:
         self._call, self._past, self._at, self._stage, self._origin = call, past, at, stage, origin
         plan = stage.plan
         self._is_batched = plan._is_batched
         if past is None:
-            self._number, self._leap, self._cycle = 0, self, _cycle_size(call)
+            self._number, self._leap, self._cycle = 0, self, cycle
             self._read_ahead, self._last_then = plan._read_ahead, at
             self._all_sources = dict.fromkeys(plan._sources())
         else:
@@ -232,7 +238,7 @@ class Changed(Plan):
             raise ValueError("new has changes of its own; add them to the plan one by one")
         if new._is_batched != self._is_batched:
             raise ValueError("one plan is an order and the other batches; batch both, or neither")
-        if _cycle_size(new._call) != self._cycle:
+        if _cycle_size(new) != self._cycle:
             ending = "no cycle" if self._cycle is None else f"cycle({self._cycle})"
             raise ValueError(f"the plan ends in {ending}, and new does not; end both alike")
         new, origin = _uncycled(new), self._in_stage(place)
@@ -246,15 +252,16 @@ class Changed(Plan):
 def _as_changed(plan: Plan) -> Changed:
     if isinstance(plan, Changed):
         return plan
-    return Changed(plan._call, None, Place(0, 0), Stage(_uncycled(plan)), Place(0, 0))
+    start = Place(0, 0)
+    return Changed(plan._call, None, start, Stage(_uncycled(plan)), start, _cycle_size(plan))
 
 
-def _cycle_size(call: Call) -> int | None:
-    return call.args[1] if call.name == "cycle" else None
+def _cycle_size(plan: Plan) -> int | None:
+    return len(plan) if plan._cycles else None
 
 
 def _uncycled(plan: Plan) -> Plan:
-    return plan if _cycle_size(plan._call) is None else plan._call.args[0]
+    return plan._inner if plan._cycles and plan._inner is not None else plan
 
 
 def _parse(plan: Plan, at: Any) -> Place:

@@ -44,7 +44,7 @@ def count(span: Span, kept: Callable[[int], int] = int) -> int:
 
 def _unordered(plan: Plan) -> Plan:
     """A plan whose epochs hold the same items."""
-    while plan._call.name in ("balance", "interleave") and plan._inner is not None:
+    while plan._reorders and plan._inner is not None:
         plan = plan._inner
     return plan
 
@@ -52,7 +52,7 @@ def _unordered(plan: Plan) -> Plan:
 def _is_steady(plan: Plan) -> bool:
     if isinstance(plan, MixedBatches):
         return all(map(_is_steady, plan._sources()))
-    if plan._call.name == "cycle" and plan._inner is not None:
+    if plan._cycles and plan._inner is not None:
         return _is_steady(plan._inner)
     if isinstance(plan, CachedBatches):
         return plan._same_length and (plan._order is not None or plan._inner is None)
@@ -63,7 +63,7 @@ def _in_stream(plan: Plan, batches: int, kept: Callable[[int], int]) -> int:
     """The samples in the first batches of its epochs, laid end to end."""
     if not batches:
         return 0
-    if plan._call.name == "cycle" and plan._inner is not None:
+    if plan._cycles and plan._inner is not None:
         return _in_stream(plan._inner, batches, kept)
     place = Place(*Stream(plan).after(batches))
     if isinstance(plan, MixedBatches):

@@ -12,6 +12,8 @@ from croupier.orders.order import Order
 class Cycle(Order):
     """`source.cycle(size)`."""
 
+    _cycles = True
+
     def __init__(self, source: Order, size: int) -> None:
         if size and not len(source):
             raise ValueError(f"size is {size}, but an empty order has nothing to cycle through")
