@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier._base.plan import drawn
+from croupier._base.plan import drawn, parts_of
 from tests.plans import BATCHES, DATASET, PLANS, flat, items_of, job, quietly, splits
 
 epochs = st.integers(0, 4)
@@ -140,7 +140,8 @@ def test_the_contracts_parts_and_limit_are_true(kind, data):
         assert items_of(plan)[: len(first)] == first[: len(plan)]
     if isinstance(plan, cr.Batches) and plan._order is not None:
         given, dealt = Counter(items_of(plan._order, epoch)), Counter(flat(items))
-        assert dealt == given or (plan._drops_last and dealt <= given)
+        drops = any(part._drops_last for part in parts_of(plan))
+        assert dealt <= given if drops else dealt == given
     lengths, most = plan._limit()
     if most is not None:
         assert all(len(batch) == 1 or lengths[batch].sum() <= most for batch in items)
