@@ -1,5 +1,6 @@
 """Which source each draw of a mixture goes to. Orders, classes and batches are all mixed by it."""
 
+import functools
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -30,7 +31,7 @@ class Mixer:
         self._epochs = sorted(phases) if size else []
         self._trees = [_kernels.MixTree(whole_weights(phases[epoch])) for epoch in self._epochs]
         self._keys = [seeds.key(seed, "mix", epoch) for epoch in self._epochs]
-        self._drawn_before = [np.zeros(len(phases[0]), np.int64)]
+        self._drawn_before = [_zeros(len(phases[0]))]
         for phase, (first, stop) in enumerate(pairwise(self._epochs)):
             self._require_in_range(stop)
             drawn = self._trees[phase].count(self._keys[phase], (stop - first) * size)
@@ -73,6 +74,12 @@ class Mixer:
                 f"epoch {epoch} of a mix of size {self._size} ends beyond its last draw, "
                 "number 2**63 - 1; use an earlier epoch or a smaller size"
             )
+
+
+@functools.lru_cache(maxsize=16)
+def _zeros(count: int) -> Ints:
+    """Shared, since a run may hold thousands of mixes."""
+    return arrays.shared(np.zeros(count, np.int64))
 
 
 def source_weights(name: str, weights: ArrayLike, sizes: Sequence[int]) -> Numbers:

@@ -10,13 +10,19 @@ from croupier._base.arrays import Ints
 
 def earliest(items: Ints, dealt: Ints) -> NDArray[np.bool_]:
     """Marks an item for each dealt sample: its earliest copy that has no mark yet, if any."""
-    marks = np.isin(items, dealt)
-    found = items[marks]
-    if np.diff(np.sort(found)).all():  # no sample has a second copy
-        return marks
-    distinct, codes = arrays.encode(np.concatenate([found, dealt]))
-    times = np.bincount(codes[len(found) :], minlength=len(distinct))
-    by_sample, copies = _kernels.group(codes[: len(found)], len(distinct))
+    if (top := int(max(items.max(initial=0), dealt.max(initial=0))) + 1) <= 8 * len(items):
+        is_dealt = np.zeros(top, bool)
+        is_dealt[dealt] = True
+        marks = is_dealt.take(items)
+        found = items.compress(marks)
+        is_dealt[:] = False
+        is_dealt[found] = True
+        if np.count_nonzero(is_dealt) == len(found):  # no sample has a second copy
+            return marks
+    distinct, codes = arrays.encode(np.concatenate([items, dealt]))
+    times = np.bincount(codes[len(items) :], minlength=len(distinct))
+    by_sample, copies = _kernels.group(codes[: len(items)], len(distinct))
     stops = np.repeat(exact.offsets_of(copies)[:-1] + times, copies)
-    marks[np.flatnonzero(marks)[by_sample]] = np.arange(len(found)) < stops
+    marks = np.empty(len(items), bool)
+    marks[by_sample] = np.arange(len(items)) < stops
     return marks

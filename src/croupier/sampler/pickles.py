@@ -32,7 +32,7 @@ def restore(plain: dict[str, Any]) -> Progress:
     if plain["pass"]:
         rank, world_size, progress.steps_done = plain["pass"]
         progress.seat = Seat(rank, world_size)
-    progress.is_pinned = plain["is_pinned"]
+    progress.pin(plain["is_pinned"])
     progress.misuse.process = plain.get("process", progress.misuse.process)
     return progress
 

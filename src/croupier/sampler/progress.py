@@ -34,15 +34,31 @@ class Progress:
         self.move(0)
 
     def move(self, epoch: int, start: int = 0, status: Status = Status.FRESH) -> None:
-        self.epoch, self.status = epoch, status
+        self.epoch, self._status = epoch, status
         self.start = start  # where each pass begins, also the one after a break
-        self.steps_done = 0
-        self.is_pinned = False  # the user asked for this epoch by number, since the last step
+        self.steps_done = 0  # a pass advances by raising this, and all else follows from it
+        self._last_step: int | None = None
+        self._pinned_at: int | None = None  # each of these two holds until the next step
+        self._within: int | None = None
         self.seat: Seat | None = None  # of the pass that has begun
         self._rest: Deal | None = None
         self.misuse.restarts = 0
         self.delivered: tuple[Deal, int] | None = None  # the step of a tracked pass
         self._moves += 1
+
+    @property
+    def status(self) -> Status:
+        if self._within == self.steps_done:
+            return Status.WITHIN_STEP
+        return Status.FINISHED if self._last_step == self.steps_done else self._status
+
+    @property
+    def is_pinned(self) -> bool:
+        """The user has asked for this epoch by number, since the last step."""
+        return self._pinned_at == self.steps_done
+
+    def pin(self, is_pinned: bool = True) -> None:
+        self._pinned_at = self.steps_done if is_pinned else None
 
     def swap(self, plan: Plan) -> None:
         """Starts afresh with another plan."""
@@ -91,12 +107,12 @@ class Progress:
                     f"{self.start}); loop with `for epoch in sampler.epochs(stop)` to resume"
                 )
             self.move(epoch)
-        self.is_pinned = True
+        self.pin()
 
     def load(self, epoch: int, position: int) -> None:
         is_pinned = self.is_pinned and epoch == self.epoch
         self.move(epoch, position, Status.LOADED)
-        self.is_pinned = is_pinned
+        self.pin(is_pinned)
 
     def replan(self, plan: Plan) -> None:
         is_within = self.status is Status.WITHIN_STEP  # that step ends as it began
@@ -124,7 +140,7 @@ class Progress:
                 self.start, self.misuse.restarts = position, 0
                 self._replans += 1
                 self._enter(deal, self.seat)
-                self.status = Status.WITHIN_STEP if is_within else self.status
+                self._within = 0 if is_within else None
         self.plan = plan
 
     def epochs(self, stop: int, set_epoch: Callable[[int], None]) -> Iterator[int]:
@@ -147,7 +163,7 @@ class Progress:
             replans, deal = self._replans, self.rest
             for done, step in supply(deal, rank):
                 if moves == self._moves:
-                    self.advance(done)
+                    self.steps_done = done
                 elif not has_warned:
                     has_warned = True
                     warn(
@@ -164,14 +180,10 @@ class Progress:
 
     def _within_step(self, micro_batches: list[Any], moves: int) -> Iterator[Any]:
         if moves == self._moves:
-            self.status = Status.WITHIN_STEP
+            self._within = self.steps_done
         yield from micro_batches
         if moves == self._moves:
-            self.advance(self.steps_done)
-
-    def advance(self, done: int) -> None:
-        self.steps_done, self.is_pinned = done, False
-        self.status = _FINISHED if done >= self._steps else _RUNNING
+            self._within = None
 
     def _begin(self) -> int:
         self.misuse.begins_pass()
@@ -192,8 +204,6 @@ class Progress:
         return seat.rank
 
     def _enter(self, deal: Deal, seat: Seat) -> None:
-        self.seat, self._rest, self._steps = seat, deal, deal.steps_of(seat.rank)
-        self.advance(0)
-
-
-_RUNNING, _FINISHED = Status.RUNNING, Status.FINISHED  # looking them up would slow every step
+        self.seat, self._rest, self._last_step = seat, deal, deal.steps_of(seat.rank)
+        self._status, self.steps_done = Status.RUNNING, 0
+        self._pinned_at = self._within = None

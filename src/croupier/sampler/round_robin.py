@@ -72,15 +72,18 @@ class RoundRobin(Deal):
         return next(self._unpack(rows, self._batch_size and len(rows)))
 
     def walk(self, rank: int) -> Iterator[Any]:
-        def steps(block: range) -> Iterator[Any]:
-            first, stop = self._edge(block.start) + rank, self._edge(block.stop)
-            return self._unpack(self._rows(first, stop, self.world_size), self._batch_size)
-
         if self._checks_sizes and isinstance(self.plan, CachedBatches):
             self._rows(0, self._row_count, 1)  # fails now, and on every rank
-        plain = blocks(self._plain_steps, self.plan._read_ahead // (self._batch_size or 1))
-        last = (self.step(step, rank) for step in range(self._plain_steps, self.steps_of(rank)))
-        return chain.from_iterable(chain(map(steps, plain), [last]))
+        return chain.from_iterable(self._blocks(rank))
+
+    def _blocks(self, rank: int) -> Iterator[Iterator[Any]]:
+        for block in blocks(self._plain_steps, self.plan._read_ahead // (self._batch_size or 1)):
+            # `rows` outlives its block, or malloc would give its pages back and fault them in anew.
+            rows = self._rows(
+                self._edge(block.start) + rank, self._edge(block.stop), self.world_size
+            )
+            yield self._unpack(rows, self._batch_size)
+        yield (self.step(step, rank) for step in range(self._plain_steps, self.steps_of(rank)))
 
     def padding_of(self, rank: int) -> int:
         first = min(self._real_rows, self._last_rows.start)

@@ -81,7 +81,7 @@ class Tracked(Generic[T]):
         steps, drawn, received = deal.steps_of(rank), 0, 0
         expected, per_batch = self._loaded_in(steps), self._batching()[0]
         if not expected:
-            self.sampler._progress.advance(steps)
+            self.sampler._progress.steps_done = steps
             return
 
         self.sampler._progress.misuse.peek = per_batch
