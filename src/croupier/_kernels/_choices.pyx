@@ -21,6 +21,7 @@ ctypedef const int32_t[:, ::1] Keys
 
 cdef cr_keyed checked_keys(Keys keys, int64_t kinds) except *:
     require(0 < keys.shape[0] * keys.shape[1] <= INT32_MAX, "from 1 to 2**31 - 1 keys")
+    require(kinds > 0, "a kind of key or more")
     require_within[int32_t](np.ravel(keys), 0, kinds - 1)
     return cr_keyed(&keys[0, 0], keys.shape[0], keys.shape[1], kinds)
 
