@@ -106,6 +106,7 @@ def main(folder, samples, batch_size, micro_batches):
     _, scores = gather(scorer, results)
     if scorer.rank == 0:
         (folder / "scores.json").write_text(json.dumps(scores))
+    del parallel  # freed after its group, DDP can hang in gloo
     dist.destroy_process_group()
 
 

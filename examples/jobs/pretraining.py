@@ -146,6 +146,7 @@ def main(folder, corpus, vocabulary, micro_batches):
                 saved = {name: part.state_dict() for name, part in parts.items()}
                 torch.save(saved | {"plan": pickle.dumps(sampler.plan)}, folder / "partial.pt")
                 (folder / "partial.pt").replace(checkpoint)  # a kill leaves the old one whole
+    del parallel  # freed after its group, DDP can hang in gloo
     dist.destroy_process_group()
 
 
