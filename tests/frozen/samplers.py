@@ -58,8 +58,15 @@ def samplers():
     def splitting():
         return cr.Sampler(packs, rank=2, world_size=3)
 
-    def tracked(sampler):
-        return sampler.track(Loader(sampler))
+    def tracked(sampler, **options):
+        return sampler.track(Loader(sampler), **options)
+
+    def whole_steps(**options):
+        return cr.Sampler(order.batch(6), split=cr.Split(**options), rank=1, world_size=2)
+
+    def replanned(sampler, new):
+        sampler.replan(sampler.plan.then(new, at=sampler.state_dict()).skip(1, at=(1, 1)))
+        return sampler
 
     return {
         "fresh": plain(),
@@ -76,12 +83,22 @@ def samplers():
         "after split final batches": after(len(splitting()), splitting()),
         "through a loader": tracked(plain()),
         "through a loader, in mid-pass": after(2, tracked(plain())),
+        "with a split": whole_steps(),
+        "with a split, in mid-pass": after(2, whole_steps(micro_batches=2)),
+        "with a split, finished": after(4, whole_steps()),
+        "with min_size": loaded(plain(min_size=2), 1, 12),
+        "within a flat step": after(3, tracked(whole_steps(micro_batches=2), flat=True)),
+        "after a flat step": after(4, tracked(whole_steps(micro_batches=2), flat=True)),
+        "replanned": replanned(after(2, whole_steps()), order.batch(4)),
+        "replanned, without a split": replanned(after(1, plain()), cr.indices(25).shuffle(seed=2)),
+        "replanned at an end": replanned(after(4, whole_steps()), order.batch(4)),
     }
 
 
 def observe(steps):
     sampler = steps.sampler
-    before = [repr(sampler), sampler.state_dict(), len(steps), sampler.remaining, sampler.padding]
+    padding = None if "split=" in repr(sampler) else sampler.padding
+    before = [repr(sampler), sampler.state_dict(), len(steps), sampler.remaining, padding]
     return [*before, *([list(steps), sampler.state_dict()] for _ in range(2))]
 
 
