@@ -24,7 +24,6 @@ PLANS = {
     "budget": cr.batch_by_length(_ORDER, LENGTHS, 42),
     "packs": cr.pack(_ORDER, LENGTHS, 36),
     "reseeded": cr.indices(SIZE).shuffle(seed=1),
-    "renamed": cr.order_from(_ORDER.to_numpy, name="the same orders by another name"),
     "growing": cr.batches_from(lambda epoch: [[i] for i in range(8 + 4 * epoch)], name="growing"),
     "late": cr.batches_from(lambda epoch: [[i] for i in range(8 + epoch // 2 * 4)], name="late"),
     "steps": _ORDER.batch(12),

@@ -18,7 +18,6 @@ RUNS = {
     "accumulate 3 on 1": Run(ranks=1, options={"accumulation": 3}),
     "accumulate 2 on 2": Run(resume=("accumulate 3 on 1", 3), options={"accumulation": 2}),
     "other plan": Run("reseeded", resume=("fixed", 2)),
-    "not strict": Run("renamed", resume=("fixed", 2), options={"strict": False}),
     "sixteen": Run("sixteen", batch_size=2, options={"epochs": 1}),
     "sixteen, batched by the loader": Run(
         "sixteen", batch_size=2, options={"epochs": 1, "loader_batches": True}
@@ -62,9 +61,8 @@ def test_a_new_rank_accumulates_in_step_with_an_old_one(outcomes):
         assert outcomes.report("accumulate 2 on 2", rank)["notes"]["updates"] == [2, 4, 6, 8, 10]
 
 
-def test_another_plans_checkpoint_is_refused_unless_strict_is_off(outcomes):
+def test_another_plans_checkpoint_is_refused(outcomes):
     assert "StateError" in outcomes.error("other plan")
-    outcomes.check_unbroken("not strict")
 
 
 @pytest.mark.parametrize("name", ["sixteen", "sixteen, batched by the loader"])

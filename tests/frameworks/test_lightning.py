@@ -89,7 +89,6 @@ RUNS = {
     "no callback": run(no_callback=True, save="epoch end"),
     "no state": run(resume=("no callback", 6)),
     "other plan": run("reseeded", resume=("fixed", 2)),
-    "not strict": run("renamed", resume=("fixed", 2), strict=False),
     "sixteen": run("sixteen", batch_size=2, trainer={"max_epochs": 1}),
     "sixteen, batched by the loader": run(
         "sixteen", loader_batches=True, trainer={"max_epochs": 1}
@@ -209,9 +208,8 @@ def test_a_checkpoint_without_a_state_warns(outcomes):
     assert "no sampler state, so epoch 1 runs" in outcomes.report("no state")["warnings"][0]
 
 
-def test_another_plans_checkpoint_is_refused_unless_strict_is_off(outcomes):
+def test_another_plans_checkpoint_is_refused(outcomes):
     assert "StateError" in outcomes.error("other plan")
-    outcomes.check_unbroken("not strict")
 
 
 @pytest.mark.parametrize("name", ["sixteen", "sixteen, batched by the loader"])

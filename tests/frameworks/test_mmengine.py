@@ -15,7 +15,6 @@ RESUMES = {
     "at the last batch": run(resume=("fixed", 6)),
     "in epoch 1": run(resume=("fixed", 8)),
     "saved by epoch": run(resume=("by epoch", 6)),
-    "not strict": run("renamed", resume=("fixed", 2), hook={"strict": False}),
     "persistent": run(resume=("fixed by iter", 2), workers=2, iterations=12, loader=PERSISTENT),
     **{
         f"{plan} by iter from {count}": run(

@@ -288,12 +288,10 @@ def test_a_split_is_not_added_to_a_checkpoint_whose_updates_it_would_shrink(fold
         job.play(tmp_path, "causal", "steady", "runs", resume=folder / "no split/checkpoint-1")
 
 
-def test_another_plans_checkpoint_needs_strict_plan_off(folder, job, tmp_path):
+def test_another_plans_checkpoint_is_refused(folder, job, tmp_path):
     checkpoint = folder / "Trainer/checkpoint-2"
     with pytest.raises(cr.StateError, match="then"):
         job.play(tmp_path, "causal", "steady", "runs", resume=checkpoint)
-    resumed = job.play(tmp_path, "causal", "steady", "runs", resume=checkpoint, strict=False)
-    assert samples(resumed)[0] == sorted(PLANS["steady"].tolist()[2])
 
 
 def test_ignore_data_skip_starts_the_epoch_over_and_later_resumes_are_exact(folder, job, tmp_path):

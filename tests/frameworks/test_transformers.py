@@ -28,7 +28,6 @@ RESUMES = {
     },
     "saved before the first update": run(resume=("saves as a step begins", 0)),
     "persistent": run(resume=("fixed", 2), workers=2, dataloader_persistent_workers=True),
-    "not strict": run("renamed", resume=("fixed", 2), options={"strict": False}),
 }
 TRAPS = {
     "took 8 of the plan's items and now takes 4": run("fixed", 1, resume=("fixed", 2)),

@@ -48,10 +48,9 @@ def test_the_largest_state_is_flat_and_small():
         ({**GOOD, "plan": "x"}, "not a fingerprint"),
     ],
 )
-@pytest.mark.parametrize("strict", [True, False])
-def test_a_damaged_state_is_named(state, message, strict):
+def test_a_damaged_state_is_named(state, message):
     with pytest.raises(cr.StateError, match=message):
-        cr.Sampler(ORDER).load_state_dict(state, strict=strict)
+        cr.Sampler(ORDER).load_state_dict(state)
 
 
 @given(anything | st.builds(lambda key, v: {**GOOD, key: v}, st.sampled_from([*GOOD]), anything))
@@ -69,12 +68,11 @@ def test_any_state_loads_whole_or_changes_nothing(state):
         assert sampler.state_dict() == state
 
 
-def test_another_plans_state_needs_strict_false():
+def test_another_plans_state_is_refused():
     sampler = cr.Sampler(cr.indices(10).shuffle(seed=1))
-    with pytest.raises(cr.StateError, match=r"shuffle\(seed=1\).*strict=False"):
+    with pytest.raises(cr.StateError, match=r"shuffle\(seed=1\).*plan\.then"):
         sampler.load_state_dict(GOOD)
-    sampler.load_state_dict(GOOD, strict=False)
-    assert (sampler.epoch, sampler.remaining) == (2, 6)
+    assert (sampler.epoch, sampler.remaining) == (0, 10)
 
 
 def test_loading_leaves_the_dict_alone_and_takes_numpy_ints():

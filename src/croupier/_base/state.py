@@ -16,7 +16,7 @@ def dump(plan: Plan, epoch: int, position: int) -> dict[str, Any]:
     return {"format": FORMAT, "plan": fingerprint, "epoch": epoch, "position": position}
 
 
-def parse(plan: Plan, state: object, strict: bool) -> tuple[int, int]:
+def parse(plan: Plan, state: object) -> tuple[int, int]:
     """The epoch and the position of a state that fits the plan."""
     if not isinstance(state, Mapping):
         raise _damaged(f"it is {checks.show(state)}, not a dict")
@@ -29,7 +29,7 @@ def parse(plan: Plan, state: object, strict: bool) -> tuple[int, int]:
     epoch, position, saved = _count(state, "epoch"), _count(state, "position"), state["plan"]
     if not isinstance(saved, str) or len(saved) != 32 or saved.strip("0123456789abcdef"):
         raise _damaged(f"plan is {checks.show(saved)}, not a fingerprint")
-    if strict and saved != (past := plan._as_of(epoch, position))._call.fingerprint:
+    if saved != (past := plan._as_of(epoch, position))._call.fingerprint:
         raise _of_another_plan(past, saved)
     try:
         length = plan._length(epoch) if position else 0
@@ -55,8 +55,7 @@ def _of_another_plan(plan: Plan, saved: str) -> StateError:
     return StateError(
         f"the state belongs to the plan with fingerprint {saved}, but {checks.brief(plan)} has "
         f"{plan._call.fingerprint}{cause}; build the plan with the same data, seed, options and "
-        "changes so far, and to go on differently use plan.then(new, at=state). strict=False loads "
-        "it regardless, and may repeat and lose samples"
+        "changes so far, and to go on differently use plan.then(new, at=state)"
     )
 
 

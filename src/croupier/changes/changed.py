@@ -266,7 +266,7 @@ def _uncycled(plan: Plan) -> Plan:
 
 def _parse(plan: Plan, at: Any) -> Place:
     if isinstance(at, Mapping):
-        return Place(*state.parse(plan, at, strict=True))
+        return Place(*state.parse(plan, at))
     if not checks.is_many(at):
         return Place(0, checks.count("at", at))
     if len(at) != 2:

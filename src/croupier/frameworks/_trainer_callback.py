@@ -20,13 +20,13 @@ from croupier.sampler.tracking import Tracked
 class CroupierCallback(TrainerCallback, ExportableState):
     """Keeps the sampler's state in `trainer_state.json`, under the name of this class."""
 
-    def __init__(self, *, strict: bool) -> None:
-        self._strict = strict
+    def __init__(self, **stored: Any) -> None:
+        """The Trainer may build it again from the `args` in a checkpoint, where 0.2 had some."""
         self._saved: dict[str, Any] = {}
         self._length = 0
 
     def state(self) -> dict[str, Any]:
-        return {"args": {"strict": self._strict}, "attributes": {}, **self._saved}
+        return {"args": {}, "attributes": {}, **self._saved}
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
@@ -71,7 +71,7 @@ class CroupierCallback(TrainerCallback, ExportableState):
         args: TrainingArguments,
         assumed: tuple[int, int],
     ) -> None:
-        sampler.load_state_dict(saved["sampler"], strict=self._strict)
+        sampler.load_state_dict(saved["sampler"])
         self._saved = {key: saved[key] for key in ("sampler", "per_update")}  # for an early save
         epoch, left = sampler.epoch, sampler.remaining
         actual = (epoch, len(sampler) - left) if left else (epoch + 1, 0)

@@ -49,14 +49,14 @@ class Updates(Tracked[Any]):
     def save(self) -> dict[str, Any]:
         return {"sampler": self.state_dict(), "per_update": 1}
 
-    def restore(self, saved: Mapping[str, Any], *, strict: bool) -> int:
+    def restore(self, saved: Mapping[str, Any]) -> int:
         """Returns how many batches of the sampler's epoch are done."""
         if (before := saved.get("per_update")) != 1:
             raise StateError(
                 f"the checkpoint was saved without a split, and an update took {before} of the "
                 f"plan's items where it now takes 1; resume without split, or {START_OVER}"
             )
-        self.load_state_dict(saved["sampler"], strict=strict)
+        self.load_state_dict(saved["sampler"])
         return self.batches_in(len(self.sampler) - self.sampler.remaining)
 
 
@@ -70,7 +70,6 @@ class UpdatesMixin:
     args: TrainingArguments
     accelerator: Any
     state: Any
-    _strict_plan: bool
     _updates: Updates | None = None
 
     def set_initial_training_values(self, args: TrainingArguments, dataloader: Any) -> Any:
@@ -101,7 +100,7 @@ class UpdatesMixin:
         if self.args.ignore_data_skip:
             ends = enumerate(accumulate(self._epoch_updates))
             return next((epoch for epoch, end in ends if step < end), len(self._epoch_updates)), 0
-        done = loader.restore(saved_in(self.state), strict=self._strict_plan)
+        done = loader.restore(saved_in(self.state))
         if step >= self.state.max_steps:
             return len(self._epoch_updates), 0
         epoch = loader.sampler.epoch

@@ -26,9 +26,7 @@ _T = TypeVar("_T")
 require_version(accelerate, "1.10")  # for parallelism_config
 
 
-def prepare(
-    accelerator: Accelerator, loader: Iterable[Any], *, strict: bool = True, flat: bool = False
-) -> Tracked[Any]:
+def prepare(accelerator: Accelerator, loader: Iterable[Any], *, flat: bool = False) -> Tracked[Any]:
     """Takes the place of `accelerator.prepare(loader)`, which would shard it a second time.
 
     Batches arrive on the accelerator's device, `accumulate` steps at the last batch of an epoch,
@@ -41,7 +39,6 @@ def prepare(
     Args:
         accelerator: The job's `Accelerator`.
         loader: A plain `DataLoader` whose `batch_sampler` or `sampler` is a `Sampler`.
-        strict: If false, `load_state` accepts another plan's state, as `Sampler.load_state_dict`.
         flat: Yields each step's micro-batches one by one, as in `Sampler.track`. The split's
             `micro_batches` must equal `gradient_accumulation_steps`, by which `backward` divides.
 
@@ -56,8 +53,7 @@ def prepare(
     # Not sp_size: DeepSpeed's sequence parallelism gathers a different batch from each rank.
     peers = config.tp_size * config.cp_size if (config := accelerator.parallelism_config) else 1
     require_data_parallel(sampler, "accelerate", accelerator.num_processes // peers)
-    strict, flat = checks.flag("strict", strict), checks.flag("flat", flat)
-    prepared = _Prepared(sampler, loader, accelerator, strict, flat)
+    prepared = _Prepared(sampler, loader, accelerator, checks.flag("flat", flat))
     accelerator.register_for_checkpointing(prepared)
     return prepared
 
@@ -71,19 +67,14 @@ class _Prepared(Tracked[_T]):
     remainder = -1
 
     def __init__(
-        self,
-        sampler: Sampler,
-        loader: Iterable[_T],
-        accelerator: Accelerator,
-        strict: bool,
-        flat: bool,
+        self, sampler: Sampler, loader: Iterable[_T], accelerator: Accelerator, flat: bool
     ) -> None:
         super().__init__(sampler, loader, flat=flat)
-        self._accelerator, self._strict = accelerator, strict
+        self._accelerator = accelerator
         self._require_whole_steps()
 
-    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
-        super().load_state_dict(state, strict=strict and self._strict)
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
         # No checkpoint holds a partial gradient, and ranks that are new load no count at all.
         self._accelerator.step = 0
 

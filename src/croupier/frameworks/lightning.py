@@ -12,7 +12,6 @@ from lightning.pytorch.callbacks import (
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
-from croupier._base import checks
 from croupier._base.errors import warn
 from croupier._base.plan import Plan
 from croupier.changes.changed import Changed
@@ -42,13 +41,9 @@ class SamplerCallback(Callback):
     says, also after `Sampler.replan`. Under a split, the callback refuses options by which an
     update would not be one step. It also refuses an evaluation loader that is sharded twice or by
     the wrong ranks, and tells a `BasePredictionWriter` the indices of a tracked loader's batches.
-
-    Args:
-        strict: If false, the checkpoint may be another plan's, as in `Sampler.load_state_dict`.
     """
 
-    def __init__(self, *, strict: bool = True) -> None:
-        self._strict = checks.flag("strict", strict)
+    def __init__(self) -> None:
         self._is_resuming = False
         self._loaded: dict[str, Any] | None = None  # waits for the loader, which is made later
         self._settled_step: int | None = None  # the last update
@@ -163,7 +158,7 @@ class SamplerCallback(Callback):
         if self._loaded is None:
             warn(f"the checkpoint holds no sampler state, so epoch {epoch} runs from its start")
         else:
-            sampler.load_state_dict(self._loaded, strict=self._strict)
+            sampler.load_state_dict(self._loaded)
         if sampler.epoch != epoch:
             sampler.seek(0)  # or set_epoch would warn of what limit_train_batches left out
         sampler.set_epoch(epoch)

@@ -96,13 +96,9 @@ class SamplerHook(Hook):  # type: ignore[misc]
     """Resumes training exactly on any number of ranks, and puts evaluation in the dataset's order.
 
     It serves each loader that draws from a `Sampler`, and leaves the others alone.
-
-    Args:
-        strict: If false, the checkpoint may be another plan's, as in `Sampler.load_state_dict`.
     """
 
-    def __init__(self, *, strict: bool = True) -> None:
-        self._strict = checks.flag("strict", strict)
+    def __init__(self) -> None:
         self._sampler: Sampler | None = None
         self._loaded: dict[str, Any] | None = None
 
@@ -157,7 +153,7 @@ class SamplerHook(Hook):  # type: ignore[misc]
         if isinstance(sampler, PlanBatchSampler) and loaded["seed"] is not None:
             # The runner takes the checkpoint's seed too, but only after building the loader.
             sampler.seed = loaded["seed"]
-        sampler.load_state_dict(loaded["sampler"], strict=self._strict)
+        sampler.load_state_dict(loaded["sampler"])
 
 
 def _track(loop: BaseLoop) -> Sampler | None:

@@ -63,7 +63,6 @@ class PlanMixin(UpdatesMixin):
             that tokenize or filter the dataset first.
         split: A `Split`, or such a function. `gradient_accumulation_steps` becomes its
             `micro_batches`, and must be 1 if it has a `budget`.
-        strict_plan: If false, a checkpoint may be another plan's, as in `Sampler.load_state_dict`.
         **kwargs: For the trainer.
     """
 
@@ -75,14 +74,12 @@ class PlanMixin(UpdatesMixin):
         *args: Any,
         plan: Plan | Callable[[Any], Plan],
         split: Split | Callable[[Any], Split] | None = None,
-        strict_plan: bool = True,
         **kwargs: Any,
     ) -> None:
         if not callable(plan):
             checks.instance("plan", plan, Plan, "pass one, or a function of the dataset")
         if not (split is None or callable(split)):
             checks.instance("split", split, Split, "pass one, or a function of the dataset")
-        self._strict_plan = checks.flag("strict_plan", strict_plan)
         super().__init__(*args, **kwargs)
         options.refuse_other_loaders(self)
         options.keep_packs_apart(self)
@@ -91,7 +88,7 @@ class PlanMixin(UpdatesMixin):
         elif isinstance(split, Split) and split._lengths is not None:
             options.warn_of_moved_rows(self.args, "split")
         self._given_plan, self._given_split = plan, split
-        self.add_callback(CroupierCallback(strict=self._strict_plan))  # type: ignore[attr-defined]
+        self.add_callback(CroupierCallback())  # type: ignore[attr-defined]
 
     def get_train_dataloader(self) -> Tracked[Any]:
         """The trainer's own loader, with the plan in place of its sampler."""

@@ -33,23 +33,16 @@ class GRPOPlanMixin(PlanMixin):
         *args: For the trainer.
         plan: An order of prompts, or a function that makes one from the dataset. The mixin repeats
             each for its generations.
-        strict_plan: If false, a checkpoint may be another plan's, as in `Sampler.load_state_dict`.
         **kwargs: For the trainer.
     """
 
     args: Any
     _replaces = (RepeatSampler,)
 
-    def __init__(
-        self,
-        *args: Any,
-        plan: Plan | Callable[[Any], Plan],
-        strict_plan: bool = True,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, *args: Any, plan: Plan | Callable[[Any], Plan], **kwargs: Any) -> None:
         if "split" in kwargs:
             raise TypeError("GRPO shares out each generation by itself; leave split out")
-        super().__init__(*args, plan=plan, strict_plan=strict_plan, **kwargs)
+        super().__init__(*args, plan=plan, **kwargs)
 
     def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Updates:
         args = self.args
@@ -125,14 +118,14 @@ class _Generations(Updates):
         state, done = self._place
         return {"sampler": state, "step": self._shape, "done": str(Fraction(done, self._repeats))}
 
-    def restore(self, saved: Mapping[str, Any], *, strict: bool) -> int:
+    def restore(self, saved: Mapping[str, Any]) -> int:
         if (before := saved.get("step")) != self._shape:
             raise StateError(
                 f"a step had {before} and now has {self._shape}; keep generation_batch_size ÷ "
                 "num_generations, and steps_per_generation × num_iterations ÷ "
                 f"gradient_accumulation_steps; or {START_OVER}"
             )
-        self.load_state_dict(saved["sampler"], strict=strict)
+        self.load_state_dict(saved["sampler"])
         self._resumes_at = int(Fraction(saved["done"]) * self._repeats)
         self._place = self.state_dict(), self._resumes_at
         return self.batches_in(len(self.sampler) - self.sampler.remaining) + self._resumes_at

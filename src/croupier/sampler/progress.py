@@ -126,7 +126,7 @@ class Progress:
                 "not, so they stand at different places; replan between two epochs"
             )
         try:
-            state.parse(plan, state.dump(self.plan, self.epoch, position), strict=True)
+            state.parse(plan, state.dump(self.plan, self.epoch, position))
         except StateError as error:
             if not is_within:
                 raise

@@ -159,18 +159,16 @@ class Sampler:
         """A small flat dict, the same on all ranks, that resumes the job on any number of them."""
         return states.dump(self.plan, self.epoch, self._progress.position)
 
-    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass carry on from `state`.
 
         Args:
             state: What `state_dict` returned on any rank, with any `world_size` and `batch_size`.
-            strict: If false, the state may be another plan's. That repeats and loses samples,
-                unless both plans have the same past; `plan.then` loses none.
 
         Raises:
             StateError: It is damaged, newer or another plan's. Nothing has changed then.
         """
-        self._progress.load(*states.parse(self.plan, state, checks.flag("strict", strict)))
+        self._progress.load(*states.parse(self.plan, state))
 
     def replan(self, plan: Plan) -> None:
         """Goes on with another plan that has the same past, such as one from `then` or `skip`.

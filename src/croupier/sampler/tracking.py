@@ -69,8 +69,8 @@ class Tracked(Generic[T]):
     def state_dict(self) -> dict[str, Any]:
         return self.sampler.state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
-        self.sampler.load_state_dict(state, strict=strict)
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.sampler.load_state_dict(state)
 
     def __iter__(self) -> Iterator[T]:
         self._check_length()

@@ -27,7 +27,7 @@ def loader_of(trial, accelerator):
     with patch.object(
         accelerator.state, "parallelism_config", sizes and ParallelismConfig(**sizes)
     ):
-        return prepare(accelerator, loader, strict=options.get("strict", True))
+        return prepare(accelerator, loader)
 
 
 def train_in_whole_steps(trial):

@@ -166,7 +166,6 @@ def train(trial):
         strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
         return evaluate(trial, stage, range(4), strategy, **options.get("seat", {}))
     strategy = TensorParallel if options.get("tensor_parallel") else DDPStrategy
-    callback = SamplerCallback(strict=options.get("strict", True))
     module = (InWholeSteps if "split" in options else Module)(trial)
     others = [OTHER_CALLBACKS[name]() for name in options.get("callbacks", [])]
     defaults = {"max_epochs": EPOCHS, "enable_progress_bar": bool(others)}
@@ -177,7 +176,7 @@ def train(trial):
         devices=trial.run.ranks,
         strategy=strategy() if trial.run.ranks > 1 else "auto",
         plugins=LightningEnvironment(),
-        callbacks=[] if options.get("no_callback") else [*others, callback],
+        callbacks=[] if options.get("no_callback") else [*others, SamplerCallback()],
         logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,

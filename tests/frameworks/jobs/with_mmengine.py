@@ -104,7 +104,7 @@ def train(trial):
             config[f"{stage}_dataloader"] = loader_config(batch_size=4, shuffle=False, **evaluation)
             config[f"{stage}_evaluator"] = {"type": "Arrivals"}
             config[f"{stage}_cfg"] = {}
-    hooks = [] if options.get("no_hook") else [{"type": "SamplerHook", **options.get("hook", {})}]
+    hooks = [] if options.get("no_hook") else [{"type": "SamplerHook"}]
     checkpoint = {"type": "CheckpointHook", "interval": 1, "by_epoch": "save_epochs" in options}
     runner = Runner(
         model=MMDistributedDataParallel(module=Wrapped(trial)),

@@ -187,7 +187,7 @@ def grpo(record, folder, options):
     }
 
 
-def make(folder, host, plan=None, split=None, *, stop=None, strict=True, **options):
+def make(folder, host, plan=None, split=None, *, stop=None, **options):
     """A plan or a split may be given by its name. Without a plan, the trainer is the stock one."""
     torch.manual_seed(0)
     record = Record(stop)
@@ -195,7 +195,7 @@ def make(folder, host, plan=None, split=None, *, stop=None, strict=True, **optio
     bases = (Recording, base)
     if plan is not None:
         bases = (GRPOPlanMixin if host == "grpo" else PlanMixin, *bases)
-        kwargs |= {"plan": PLANS.get(plan, plan), "strict_plan": strict}
+        kwargs["plan"] = PLANS.get(plan, plan)
     if split is not None:
         kwargs["split"] = SPLITS.get(split, split)
     return type("PlanTrainer", bases, {"record": record})(**kwargs, callbacks=[record])

@@ -72,7 +72,7 @@ def train(trial):
     elif keep := options.get("keep"):
         trainer = PlanFiltering(**common, keep=keep, plan=lambda dataset: plan[: len(dataset)])
     else:
-        trainer = PlanTrainer(**common, plan=plan, strict_plan=options.get("strict", True))
+        trainer = PlanTrainer(**common, plan=plan)
     if event := options.get("save_at"):
         trainer.callback_handler.callbacks.insert(0, SaveEarly(event, trial, trainer))
     trainer.train(resume_from_checkpoint=trial.resume_from and str(trial.resume_from))
