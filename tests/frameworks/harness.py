@@ -62,7 +62,7 @@ class Run:
         return cr.Sampler(plan, batch_size=batch_size, **seat)
 
 
-def the_proof(on_one_rank=None):
+def the_proof():
     """The runs that `check_the_proof` needs. Each is stopped a step after the save it resumes."""
     runs = {"example": Run(options={"example": True})}
     for plan in ("fixed", "budget"):
@@ -71,7 +71,7 @@ def the_proof(on_one_rank=None):
             plan: Run(plan, workers=2),
             f"{plan} stopped": Run(plan, workers=2, stop=3),
             f"{plan} on 2": Run(plan, workers=2, resume=stopped),
-            f"{plan} on 1": Run(plan, 1, workers=2, resume=stopped, options=on_one_rank or {}),
+            f"{plan} on 1": Run(plan, 1, workers=2, resume=stopped),
             f"{plan} on 1 then 2": Run(plan, workers=2, resume=(f"{plan} on 1", 4)),
         }
     return runs

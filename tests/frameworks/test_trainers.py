@@ -283,9 +283,55 @@ def test_grpo_refuses_a_resume_with_other_steps(options, message, folder, job, t
         job.play(tmp_path, "grpo", "prompts", resume=folder / "prompts/checkpoint-1", **options)
 
 
-def test_a_split_is_not_added_to_a_checkpoint_whose_updates_it_would_shrink(folder, job, tmp_path):
-    with pytest.raises(cr.StateError, match=r"without a split, and an update took 2"):
-        job.play(tmp_path, "causal", "steady", "runs", resume=folder / "no split/checkpoint-1")
+def test_a_split_may_be_added_at_a_resume(folder, job, tmp_path):
+    resumed = job.play(
+        tmp_path, "causal", "steady", "runs", resume=folder / "no split/checkpoint-1"
+    )
+    planned = [sorted(step) for epoch in range(2) for step in PLANS["steady"].tolist(epoch)]
+    assert samples(resumed) == planned[2:]
+
+
+@pytest.mark.parametrize("stop", [1, 4, 5])
+@pytest.mark.parametrize(("size", "accumulation"), [(3, 5), (5, 1), (44, 2)])
+def test_without_a_split_updates_may_change_size_at_a_resume(
+    stop, size, accumulation, job, tmp_path
+):
+    """The schedule spans the updates that are made, and a second resume keeps it."""
+    order = cr.indices(LENGTHS).shuffle(seed=0)
+    before = {"per_device_train_batch_size": 6, K: 2, "warmup_steps": 0}
+    after = before | {"per_device_train_batch_size": size, K: accumulation}
+    stopped = job.play(tmp_path, "mean", order, stop=stop, **before)
+    resumed = job.play(tmp_path, "mean", order, resume=tmp_path / f"checkpoint-{stop}", **after)
+    updates = column("micro_batches", stopped, resumed)
+    seen = [index for update in updates for batch in update for index in batch]
+    assert seen == [*order.to_numpy(0), *order.to_numpy(1)]
+    assert resumed["bar"] == [[len(updates), len(updates)]]
+    rates = [0.5 * (1 - step / len(updates)) for step in range(stop + 1, len(updates))]
+    assert column("rate", resumed)[1:] == pytest.approx(rates)
+    assert column("epoch", resumed)[-1] == 2
+    again = job.play(tmp_path, "mean", order, resume=tmp_path / f"checkpoint-{stop + 1}", **after)
+    assert again["updates"] == resumed["updates"][1:]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_train_epochs": 2.1}, {"max_steps": 13}])
+def test_without_a_split_the_schedule_is_that_of_the_stock_trainer(options, job, tmp_path):
+    options = {"per_device_train_batch_size": 2, K: 2, "save_strategy": "no", **options}
+    stock, ours = (
+        job.make(tmp_path, "mean", plan, **options) for plan in (None, cr.indices(40).shuffle())
+    )
+    for trainer in (stock, ours):
+        trainer.train_dataset = trainer.train_dataset[:40]
+        trainer.train()
+    for key in ("rate", "epoch"):
+        assert column(key, vars(ours.record)) == column(key, vars(stock.record))
+
+
+def test_a_resume_gives_up_what_drop_last_now_leaves_out(job, tmp_path):
+    order = cr.indices(LENGTHS).shuffle(seed=0)
+    job.play(tmp_path, "mean", order, stop=5)
+    options = {"per_device_train_batch_size": 22, "dataloader_drop_last": True}
+    resumed = job.play(tmp_path, "mean", order, resume=tmp_path / "checkpoint-5", **options)
+    assert samples(resumed) == list(map(sorted, order.batch(22).tolist(1)))
 
 
 def test_another_plans_checkpoint_is_refused(folder, job, tmp_path):
@@ -330,6 +376,7 @@ def test_evaluation_and_an_epoch_cut_short_leave_later_resumes_exact(job, tmp_pa
     assert sum("eval_loss" in entry for entry in trainer.state.log_history) == 2
     resumed = job.play(tmp_path, "causal", "ramp", "budget", resume=tmp_path / "checkpoint-3")
     assert samples(resumed) == whole[3:]
+    assert column("rate", resumed) == column("rate", vars(trainer.record))[3:]
 
 
 def test_a_long_ramp_over_a_token_stream_starts_at_once(job, tmp_path):
@@ -364,6 +411,28 @@ def test_a_replan_that_changes_the_running_epochs_length_is_refused(job, tmp_pat
     )
     with pytest.raises(ValueError, match=r"replan changed the length.*resume"):
         trainer.train()
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "updates"),
+    [(6, {}, None), (6, {"max_steps": 8}, 8), (22, {}, 6), (22, {"max_steps": 8}, None)],
+)
+def test_a_replan_of_later_epochs_is_refused_if_the_job_would_stop_too_soon(
+    size, options, updates, job, tmp_path
+):
+    plan = PLANS["steady"].then(cr.indices(LENGTHS).shuffle(seed=0).batch(size), at=(1, 0))
+    trainer = job.make(tmp_path, "mean", "steady", save_strategy="no", **options)
+
+    def replan(args, state, control, train_dataloader, **_):
+        if state.global_step == 1:
+            train_dataloader.sampler.replan(plan)
+
+    trainer.record.on_step_end = replan
+    if updates:
+        assert trainer.train().global_step == updates
+    else:
+        with pytest.raises(ValueError, match="replan changed the length of later epochs"):
+            trainer.train()
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -447,7 +516,6 @@ REFUSED = {
         ["mean", ORDER.batch(8).skip(5, at=(1, 0)), "runs"],
         {"max_steps": 9},
     ),
-    "end both plans in the same cycle.*pass a split": (["mean", "ramp"], {}),
     "batch_sampler is .*cr.batch_distinct": (
         ["sentences", "tasks", "runs"],
         {"batch_sampler": "no_duplicates"},

@@ -29,29 +29,31 @@ RESUMES = {
     "saved before the first update": run(resume=("saves as a step begins", 0)),
     "persistent": run(resume=("fixed", 2), workers=2, dataloader_persistent_workers=True),
 }
-TRAPS = {
-    "took 8 of the plan's items and now takes 4": run("fixed", 1, resume=("fixed", 2)),
-    "took 2 of the plan's items and now takes 1": run("budget", 1, resume=("budget", 2)),
-    "resume on as many ranks as before": run(
+OTHER_UPDATES = {
+    "larger batches on 1": run("fixed", 1, resume=("fixed", 2), batch_size=8),
+    "before the last step on 1": run(
         "fixed", 1, resume=("fixed", 5), batch_size=2, gradient_accumulation_steps=4
     ),
+    "packs on 1": run("packs", 1, resume=("packs", 3), gradient_accumulation_steps=4),
+    "within an update": run(resume=("fixed", 2), batch_size=3, gradient_accumulation_steps=5),
+}
+TRAPS = {
     "the same data, seed, options and changes": run("reseeded", resume=("fixed", 2)),
     "no sampler state; set ignore_data_skip=True": run(resume=("no mixin", 8)),
-    "plan.cycle(len(plan))": run("growing"),
     "use in_order=True": run(workers=1, dataloader_in_order=False),
     "split_batches=True": run(accelerator_config={"split_batches": True}),
     "dispatch_batches=True": run(accelerator_config={"dispatch_batches": True}),
     "samples with a SubsetRandomSampler": run(options={"own_sampler": True}),
 }
 RUNS = {
-    **the_proof(on_one_rank={"args": {"gradient_accumulation_steps": 2}}),
+    **the_proof(),
     "by epoch": run(save_strategy="epoch"),
     "packs": run("packs"),
     "accumulate": run(gradient_accumulation_steps=4),
     "no mixin": run(options={"no_mixin": True}),
     **RESUMES,
     **TRAPS,
-    "larger batches on 1": run("fixed", 1, resume=("fixed", 2), batch_size=8),
+    **OTHER_UPDATES,
     "start over": run(resume=("no mixin", 8), ignore_data_skip=True),
     "drop": run(dataloader_drop_last=True),
     "three packs": run("three", num_train_epochs=1),
@@ -70,8 +72,9 @@ def test_it_resumes(outcomes, name):
     outcomes.check_unbroken(name)
 
 
-def test_a_larger_batch_makes_up_for_fewer_ranks(outcomes):
-    outcomes.check_exact("larger batches on 1")
+@pytest.mark.parametrize("name", OTHER_UPDATES)
+def test_it_resumes_with_updates_of_another_size(outcomes, name):
+    outcomes.check_exact(name)
 
 
 @pytest.mark.parametrize("message", TRAPS)
@@ -92,9 +95,9 @@ def test_a_rank_that_would_get_nothing_repeats_a_sample(outcomes):
     assert outcomes.steps("three packs") == [[[0], [1]], [[2], [0]]]
 
 
-def test_a_later_epoch_of_another_length_is_refused_as_it_starts(outcomes):
-    assert "epoch 2 of this plan has 6 steps, but the Trainer runs 4" in outcomes.error("late")
-    assert len(outcomes.report("late")["batches"]) == 8
+def test_epochs_may_differ_in_length(outcomes):
+    steps = [[[first], [first + 1]] for size in (8, 8, 12) for first in range(0, size, 2)]
+    assert outcomes.steps("late") == steps
 
 
 def test_a_subclass_gets_a_plan_of_the_dataset_that_it_made(outcomes):

@@ -54,19 +54,6 @@ def require_accumulation(loader: Tracked[Any], option: str, accumulation: int) -
     raise ValueError(f"{option} is {accumulation}, but {found}")
 
 
-def require_length(
-    framework: str, expected: int, epoch: int, length: int, *, otherwise: str = ""
-) -> None:
-    """For a framework that asks for the length once, and ends every epoch by count."""
-    if length != expected:
-        raise ValueError(
-            f"epoch {epoch} of this plan has {length:,} steps, but {framework} runs {expected:,} "
-            "in every epoch; give all epochs one length with plan.cycle(len(plan)), which loses "
-            "no batch (with then, end both plans in the same cycle before you join them)"
-            + (otherwise and f", or {otherwise}")
-        )
-
-
 def require_data_parallel(sampler: Sampler, framework: str, world_size: int) -> None:
     """A sampler that found its own rank takes every process for a data-parallel one."""
     if not progress_of(sampler).ranks.given and sampler.world_size != world_size:

@@ -22,7 +22,6 @@ from croupier.frameworks._loaders import (
     length_in,
     require_accumulation,
     require_data_parallel,
-    require_length,
     require_version,
     sampler_of,
 )
@@ -135,19 +134,16 @@ class SamplerCallback(Callback):
     def _begin_epoch(self, trainer: Trainer) -> None:
         self._require_estimate(trainer, trainer.current_epoch)
         self._counted = None
-        if length := inside.limited(
-            trainer, length_in(train_loader(trainer), trainer.current_epoch)
-        ):
+        if length := _length(trainer, trainer.current_epoch):
             inside.set_length(trainer, length)  # at 0, Lightning would end the whole run
 
     def _require_estimate(self, trainer: Trainer, epoch: int) -> None:
-        if self._estimated is not None:
-            require_length(
-                "a schedule from trainer.estimated_stepping_batches",
-                self._estimated,
-                epoch,
-                inside.limited(trainer, length_in(train_loader(trainer), epoch)),
-                otherwise="give the Trainer max_steps in place of max_epochs",
+        if self._estimated is not None and (length := _length(trainer, epoch)) != self._estimated:
+            raise ValueError(
+                f"epoch {epoch} of this plan has {length:,} steps, but a schedule from "
+                f"trainer.estimated_stepping_batches runs {self._estimated:,} in every epoch; give "
+                "the Trainer max_steps in place of max_epochs, or give all epochs one length with "
+                "plan.cycle(len(plan)) (with then, cycle both plans alike before you join them)"
             )
 
     def _settle(self, trainer: Trainer) -> None:
@@ -163,6 +159,10 @@ class SamplerCallback(Callback):
             sampler.seek(0)  # or set_epoch would warn of what limit_train_batches left out
         sampler.set_epoch(epoch)
         self._is_resuming, self._loaded = False, None
+
+
+def _length(trainer: Trainer, epoch: int) -> int:
+    return inside.limited(trainer, length_in(train_loader(trainer), epoch))
 
 
 def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:

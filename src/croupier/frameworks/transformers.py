@@ -16,12 +16,10 @@ from croupier._base.plan import Plan
 from croupier.frameworks import _trainer_options as options
 from croupier.frameworks import sentence_transformers
 from croupier.frameworks._loaders import require_version
-from croupier.frameworks._trainer_callback import CroupierCallback
-from croupier.frameworks._updates import Updates, UpdatesMixin
+from croupier.frameworks._updates import CroupierCallback, Updates, UpdatesMixin
 from croupier.frameworks.torch import MicroBatches
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
-from croupier.sampler.tracking import Tracked
 
 __all__ = ["PlanMixin"]
 
@@ -52,8 +50,8 @@ class _Host(NamedTuple):
 class PlanMixin(UpdatesMixin):
     """Makes a trainer follow a plan. List it first: `class PlanTrainer(PlanMixin, Trainer)`.
 
-    With a `split`, each batch of the plan is one update of the whole job, which may resume with any
-    number of ranks and any accumulation. Without one, an `Order` is dealt in batches of
+    The job may resume with any number of ranks and any accumulation. With a `split`, each batch of
+    the plan is one update of the whole job. Without one, an `Order` is dealt in batches of
     `per_device_train_batch_size`, and of `Batches` each rank takes one batch or pack at a time.
     Evaluation is sampled as usual.
 
@@ -90,7 +88,7 @@ class PlanMixin(UpdatesMixin):
         self._given_plan, self._given_split = plan, split
         self.add_callback(CroupierCallback())  # type: ignore[attr-defined]
 
-    def get_train_dataloader(self) -> Tracked[Any]:
+    def get_train_dataloader(self) -> Updates:
         """The trainer's own loader, with the plan in place of its sampler."""
         if self._given_split is not None:
             sentence_transformers.require_support(self)
@@ -118,29 +116,23 @@ class PlanMixin(UpdatesMixin):
         host = _Host(dataset, usual.dataset, usual.collate_fn, batcher.batch_size, load)
         return self._deal(plan, host, rank, world_size)
 
-    def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Tracked[Any]:
+    def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Updates:
         remainder = "drop" if self.args.dataloader_drop_last else "spread"
         deal = partial(Sampler, plan, rank=rank, world_size=world_size, remainder=remainder)
+        accumulation = self.args.gradient_accumulation_steps
         if self._given_split is None:
             sampler = deal(batch_size=None if plan._is_batched else host.batch_size)
-            return sampler.track(
-                host.load(host.rows, batch_sampler=sampler, collate_fn=host.collate)
-            )
+            batches = host.load(host.rows, batch_sampler=sampler, collate_fn=host.collate)
+            return Updates(sampler, batches, accumulation)
         split = options.fitted(_made("split", self._given_split, Split, host.dataset), self)
-        sampler = deal(split=split)
-        micro_batches = MicroBatches(host.rows, host.collate)
-        loader = Updates(
-            sampler,
-            host.load(micro_batches, batch_sampler=sampler, collate_fn=list),
-            self.args.gradient_accumulation_steps,
-            flat=not split._budget,
-            is_nested=bool(split._budget),
-        )
+        sampler, micro_batches = deal(split=split), MicroBatches(host.rows, host.collate)
+        steps = host.load(micro_batches, batch_sampler=sampler, collate_fn=list)
+        loader = Updates(sampler, steps, accumulation, split)
         if options.is_from_datasets(host.dataset, "DatasetDict"):
             loader.check = partial(sentence_transformers.require_one_dataset, host.dataset, plan)
         return loader
 
-    def get_resumed_dataloader(self, dataloader: Tracked[Any], num_batches: int) -> Tracked[Any]:
+    def get_resumed_dataloader(self, dataloader: Updates, num_batches: int) -> Updates:
         """Skips nothing, since the sampler has its position from the checkpoint."""
         return dataloader
 

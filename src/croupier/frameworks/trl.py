@@ -97,7 +97,8 @@ class _Generations(Updates):
         prompts = args.generation_batch_size // args.num_generations
         self._shape = f"{prompts} prompts and {Fraction(self._repeats, self.accumulation)} updates"
         self._resumes_at = 0  # the batches done of the step that was restored
-        self._place = self.state_dict(), 0  # the last whole step, and the batches done of the next
+        # Once a pass has begun: the last whole step, and the batches done of the next.
+        self._place: tuple[dict[str, Any], int] | None = None
 
     def batches_in(self, steps: int) -> int:
         return steps * self._repeats
@@ -115,8 +116,9 @@ class _Generations(Updates):
             yield step
 
     def save(self) -> dict[str, Any]:
-        state, done = self._place
-        return {"sampler": state, "step": self._shape, "done": str(Fraction(done, self._repeats))}
+        state, done = self._place or (self.state_dict(), self._resumes_at)
+        share = str(Fraction(done, self._repeats))
+        return super().save() | {"sampler": state, "step": self._shape, "done": share}
 
     def restore(self, saved: Mapping[str, Any]) -> int:
         if (before := saved.get("step")) != self._shape:
@@ -125,7 +127,5 @@ class _Generations(Updates):
                 "num_generations, and steps_per_generation × num_iterations ÷ "
                 f"gradient_accumulation_steps; or {START_OVER}"
             )
-        self.load_state_dict(saved["sampler"])
         self._resumes_at = int(Fraction(saved["done"]) * self._repeats)
-        self._place = self.state_dict(), self._resumes_at
-        return self.batches_in(len(self.sampler) - self.sampler.remaining) + self._resumes_at
+        return super().restore(saved) - self._resumes_at
