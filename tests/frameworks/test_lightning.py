@@ -61,7 +61,6 @@ RUNS = {
     **BARS,
     "ramp": in_steps("ramp"),
     "ramp thrice": in_steps("ramp", resume=("ramp from 8, by steps", 4), trainer=BY_STEPS),
-    "replanned bar": in_steps(replan=[2, "ramp down"], callbacks=["tqdm"]),
     "estimated ramp": in_steps("ramp", resume=("small steps", 4), estimate=True),
     "estimated late ramp": in_steps("late ramp", estimate=True, trainer={"max_epochs": 3}),
     "estimated cycled ramp": in_steps("cycled ramp", estimate=True),
@@ -124,11 +123,9 @@ class TestWholeSteps(WholeStepsProof):
         check_updates(outcomes, "ramp thrice", "ramp", start=5)
 
     @pytest.mark.parametrize("bar", BARS)
-    def test_the_bar_and_the_schedule_follow_a_ramp(self, outcomes, bar):
+    def test_a_ramp_resumes_under_either_bar_and_keeps_the_estimate(self, outcomes, bar):
         check_updates(outcomes, bar, "ramp", start=2, stop=8)
-        notes = outcomes.report(bar)["notes"]
-        assert notes["bar"] == [[n, 15] for n in range(7, 16)] + [[n, 9] for n in range(1, 10)]
-        assert notes["estimate"] == [8]
+        assert outcomes.report(bar)["notes"]["estimate"] == [8]
 
     def test_a_ramp_between_cycled_plans_keeps_the_estimate(self, outcomes):
         check_updates(outcomes, "estimated cycled ramp", "cycled ramp")
@@ -139,10 +136,6 @@ class TestWholeSteps(WholeStepsProof):
 
     def test_a_checkpoint_from_a_validation_within_a_step_replays_it(self, outcomes):
         check_updates(outcomes, "resumed from that validation", "steps", start=1)
-
-    def test_the_bar_follows_a_replan(self, outcomes):
-        totals = [total for _, total in outcomes.report("replanned bar")["notes"]["bar"]]
-        assert totals == 4 * [8] + 6 * [10] + 14 * [14]
 
     @pytest.mark.parametrize(
         ("name", "ends"),

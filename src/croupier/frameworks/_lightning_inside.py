@@ -6,9 +6,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 
 from croupier._base import checks
-from croupier.frameworks._loaders import (
-    flat_of,
-)
+from croupier.frameworks._loaders import flat_of
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
@@ -32,6 +30,7 @@ def limited(trainer: Trainer, length: int) -> int:
 
 
 def rewind(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
+    """To the last update's state, since later batches never reached the weights."""
     if checkpoint[KEY] != state:
         checkpoint[KEY] = state
         checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"] = False

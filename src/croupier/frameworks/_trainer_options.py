@@ -8,10 +8,7 @@ from typing import Any
 from accelerate import DistributedType
 from torch.nn import Module
 from torch.utils.data import ConcatDataset
-from transformers import (
-    PreTrainedModel,
-    TrainingArguments,
-)
+from transformers import PreTrainedModel, TrainingArguments
 
 from croupier._base.errors import warn
 from croupier._base.plan import Plan, first_beyond

@@ -4,11 +4,7 @@ from typing import Any
 
 import lightning
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import (
-    GradientAccumulationScheduler,
-    RichProgressBar,
-    TQDMProgressBar,
-)
+from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
@@ -65,9 +61,7 @@ class SamplerCallback(Callback):
         elif trainer.train_dataloader is not None:
             checkpoint[KEY] = train_loader(trainer).state_dict()
             if self._is_interrupted and self._settled_step == trainer.global_step:
-                inside.rewind(
-                    checkpoint, self._settled_state
-                )  # later batches never reached the weights
+                inside.rewind(checkpoint, self._settled_state)
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
@@ -98,13 +92,10 @@ class SamplerCallback(Callback):
         self._begin_epoch(trainer)
         self._settle(trainer)
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_start(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         if self._counted is not (plan := train_loader(trainer).sampler.plan):
             self._counted = plan
             inside.count_again(trainer)
-            _show_length(trainer, batch_idx)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         if self._settled_step != trainer.global_step:
@@ -191,23 +182,6 @@ def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:
             "and grow the steps in the plan with plan.then"
         )
     require_accumulation(loader, "accumulate_grad_batches", trainer.accumulate_grad_batches)
-
-
-def _show_length(trainer: Trainer, done: int) -> None:
-    """Lightning's bars get no total in mid-epoch, and take the rest of `max_steps` for batches."""
-    bar, module = trainer.progress_bar_callback, trainer.lightning_module
-    if not isinstance(bar, TQDMProgressBar | RichProgressBar):
-        return
-    total = trainer.num_training_batches
-    if trainer.max_steps != -1 and module.automatic_optimization:
-        each = trainer.accumulate_grad_batches
-        total = min(total, (done // each + trainer.max_steps - trainer.global_step) * each)
-    if done:
-        bar.on_train_epoch_start(trainer, module)
-    if isinstance(bar, TQDMProgressBar):
-        bar.train_progress_bar.total = total
-    elif bar.progress and bar.train_progress_bar_id is not None:
-        bar.progress.update(bar.train_progress_bar_id, total=total)
 
 
 def _require_data_parallel(trainer: Trainer, sampler: Sampler) -> None:

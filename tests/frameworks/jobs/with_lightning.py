@@ -106,11 +106,6 @@ class InWholeSteps(Module):
 
     def on_train_batch_end(self, outputs, batch, index):
         super().on_train_batch_end()
-        if isinstance(bar := self.trainer.progress_bar_callback, TQDMProgressBar):
-            self.trial.note("bar", [bar.train_progress_bar.n, bar.train_progress_bar.total])
-        elif bar and self.global_rank == 0:
-            task = bar.progress.tasks[bar.train_progress_bar_id]
-            self.trial.note("bar", [task.completed, task.total])
         self.model.replan_if_due()
 
 
