@@ -7,8 +7,6 @@ import fcntl
 import gc
 import json
 import os
-import runpy
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -497,9 +495,18 @@ def test_a_host_that_is_too_old_is_refused(job, tmp_path, monkeypatch):
     monkeypatch.setattr("sentence_transformers.__version__", "5.1.0")
     with pytest.raises(ImportError, match=r"needs sentence_transformers 6\.3 or later"):
         job.play(tmp_path, "sentences", "tasks", "runs")
-    monkeypatch.setattr("trl.__version__", "1.19.0")
-    with pytest.raises(ImportError, match=r"needs trl 1\.20 or later"):
-        runpy.run_path(sys.modules[job.GRPOPlanMixin.__module__].__file__)
+
+
+def test_grpo_refuses_a_trl_that_keeps_its_place_by_another_name(job, tmp_path, monkeypatch):
+    init = job.GRPOTrainer.__init__
+
+    def renaming(self, *args, **kwargs):
+        init(self, *args, **kwargs)
+        self._batch = vars(self).pop("_step")
+
+    monkeypatch.setattr(job.GRPOTrainer, "__init__", renaming)
+    with pytest.raises(ImportError, match="relies on _step, which trl "):
+        job.make(tmp_path, "grpo", "prompts")
 
 
 ORDER = cr.indices(40)

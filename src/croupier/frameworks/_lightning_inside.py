@@ -2,15 +2,20 @@
 
 from typing import Any
 
+import lightning
 from lightning.pytorch import Trainer
+from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 
 from croupier._base import checks
-from croupier.frameworks._loaders import flat_of
+from croupier.frameworks._loaders import flat_of, require_names, require_version
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 KEY = "croupier"  # of the sampler's state in a checkpoint
+
+require_version(lightning, "2.5")  # for restarted_on_train_batch_end
+require_names(lightning, _TrainingEpochLoop, "restarted_on_train_batch_end", "update_lr_schedulers")
 
 
 def train_loader(trainer: Trainer) -> Tracked[Any]:

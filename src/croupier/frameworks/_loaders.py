@@ -19,6 +19,16 @@ def require_version(framework: ModuleType, least: str) -> None:
         )
 
 
+def require_names(framework: ModuleType, owner: object, *names: str) -> None:
+    """For what a framework may rename at will. An override of the old name would never run."""
+    for name in names:
+        if not hasattr(owner, name):
+            raise ImportError(
+                f"croupier relies on {name}, which {framework.__name__} {framework.__version__} "
+                "does not have; upgrade croupier, or install the version that it was tested with"
+            )
+
+
 def sampler_of(loader: object) -> Sampler | None:
     """The sampler that a loader draws from, as its `sampler` or its `batch_sampler`."""
     for holder in (getattr(loader, "batch_sampler", None), loader):

@@ -11,17 +11,24 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback, TrainerState, TrainingArguments
+import transformers
+from transformers import Trainer, TrainerCallback, TrainerState, TrainingArguments
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_callback import ExportableState
 
 from croupier._base.errors import StateError
-from croupier.frameworks._loaders import length_in
+from croupier.frameworks._loaders import length_in, require_names, require_version
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
 from croupier.sampler.tracking import Tracked
 
 START_OVER = "set ignore_data_skip=True to let the Trainer pick an epoch and run all of it"
+
+require_version(transformers, "5.25")  # for get_resumed_dataloader
+require_names(transformers, Trainer, "_inner_training_loop", "set_initial_training_values")
+require_names(transformers, Trainer, "_init_training_state", "_run_epoch", "get_batch_samples")
+require_names(transformers, Trainer, "get_resumed_dataloader", "_track_num_input_tokens")
+require_names(transformers, Trainer, "floating_point_ops", "_finalize_training")
 
 
 class Updates(Tracked[Any]):
@@ -148,6 +155,10 @@ class UpdatesMixin:
         kwargs["num_update_steps_per_epoch"] = loader.updates_of(len(loader))
         self._begin_epoch(done)
         super()._run_epoch(epoch=epoch, **kwargs)  # type: ignore[misc]
+
+    def get_resumed_dataloader(self, dataloader: Updates, num_batches: int) -> Updates:
+        """Skips nothing, since the sampler has its position from the checkpoint."""
+        return dataloader
 
     def _begin_epoch(self, batches_done: int) -> None:
         """For a trainer that counts batches itself."""

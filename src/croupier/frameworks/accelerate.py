@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 import accelerate
 from accelerate import Accelerator
 from accelerate.scheduler import AcceleratedScheduler
+from accelerate.state import GradientState
 from accelerate.utils import send_to_device
 
 from croupier._base import checks
 from croupier.frameworks._loaders import (
     require_accumulation,
     require_data_parallel,
+    require_names,
     require_version,
     sampler_of,
 )
@@ -24,6 +26,7 @@ __all__ = ["prepare"]
 _T = TypeVar("_T")
 
 require_version(accelerate, "1.10")  # for parallelism_config
+require_names(accelerate, GradientState, "_add_dataloader", "_remove_dataloader")
 
 
 def prepare(accelerator: Accelerator, loader: Iterable[Any], *, flat: bool = False) -> Tracked[Any]:

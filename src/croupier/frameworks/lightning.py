@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import lightning
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from lightning.pytorch.trainer.states import TrainerFn
@@ -18,15 +17,12 @@ from croupier.frameworks._loaders import (
     length_in,
     require_accumulation,
     require_data_parallel,
-    require_version,
     sampler_of,
 )
 from croupier.sampler.sampler import Sampler, progress_of
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["SamplerCallback"]
-
-require_version(lightning, "2.5")  # for restarted_on_train_batch_end
 
 
 class SamplerCallback(Callback):

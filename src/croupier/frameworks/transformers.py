@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import transformers
 from accelerate.data_loader import BatchSamplerShard
 from torch.utils.data import ConcatDataset, DataLoader, RandomSampler, SequentialSampler
 
@@ -15,7 +14,6 @@ from croupier._base import checks
 from croupier._base.plan import Plan
 from croupier.frameworks import _trainer_options as options
 from croupier.frameworks import sentence_transformers
-from croupier.frameworks._loaders import require_version
 from croupier.frameworks._updates import CroupierCallback, Updates, UpdatesMixin
 from croupier.frameworks.torch import MicroBatches
 from croupier.sampler.sampler import Sampler
@@ -33,8 +31,6 @@ _LOADER_OPTIONS = (
     "prefetch_factor",
     "worker_init_fn",
 )
-
-require_version(transformers, "5.25")  # for get_resumed_dataloader
 
 
 class _Host(NamedTuple):
@@ -131,10 +127,6 @@ class PlanMixin(UpdatesMixin):
         if options.is_from_datasets(host.dataset, "DatasetDict"):
             loader.check = partial(sentence_transformers.require_one_dataset, host.dataset, plan)
         return loader
-
-    def get_resumed_dataloader(self, dataloader: Updates, num_batches: int) -> Updates:
-        """Skips nothing, since the sampler has its position from the checkpoint."""
-        return dataloader
 
 
 def _made(name: str, given: _T | Callable[[Any], _T], kind: Any, dataset: Any) -> _T:

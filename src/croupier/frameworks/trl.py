@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import trl
+from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.utils import RepeatSampler
 
 from croupier._base.errors import StateError
 from croupier._base.plan import Plan
-from croupier.frameworks._loaders import require_version
+from croupier.frameworks._loaders import require_names, require_version
 from croupier.frameworks._updates import START_OVER, Updates
 from croupier.frameworks.torch import Packed
 from croupier.frameworks.transformers import PlanMixin, _Host
@@ -20,6 +21,7 @@ from croupier.sampler.split import Split
 __all__ = ["GRPOPlanMixin"]
 
 require_version(trl, "1.20")  # for how it finds its place within a generation
+require_names(trl, GRPOTrainer, "_generate_and_score_completions")
 
 
 class GRPOPlanMixin(PlanMixin):
@@ -43,6 +45,7 @@ class GRPOPlanMixin(PlanMixin):
         if "split" in kwargs:
             raise TypeError("GRPO shares out each generation by itself; leave split out")
         super().__init__(*args, plan=plan, **kwargs)
+        require_names(trl, self, "_step", "_buffered_inputs")
 
     def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Updates:
         args = self.args
