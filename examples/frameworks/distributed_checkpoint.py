@@ -13,10 +13,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import croupier as cr
 
-if __name__ == "__main__":
-    if not dist.is_initialized():
-        dist.init_process_group("gloo")
 
+def train():
     torch.manual_seed(0)
     inputs = torch.randn(100, 4)
     dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
@@ -37,3 +35,9 @@ if __name__ == "__main__":
             optimizer.zero_grad()
             if step % 5 == 0:
                 dcp.save(state, checkpoint_id="checkpoint")
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    train()  # it frees the model: freed after its group, DDP can hang in gloo
+    dist.destroy_process_group()

@@ -3,6 +3,8 @@
 TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 torchrun --nproc-per-node 2 mmengine_runner.py
 """
 
+import gc
+
 import torch
 import torch.distributed as dist
 from mmengine.model import BaseModel, MMDistributedDataParallel
@@ -27,12 +29,9 @@ def class_balanced(dataset, seed, power):
     return cr.balanced([sample["label"] for sample in dataset], power=power, seed=seed)
 
 
-if __name__ == "__main__":
-    # mmengine does these two itself, but only on GPUs.
-    if not dist.is_initialized():
-        dist.init_process_group("gloo")
+def train():
     torch.manual_seed(0)
-    model = MMDistributedDataParallel(module=Classifier())
+    model = MMDistributedDataParallel(module=Classifier())  # mmengine does so only on GPUs
 
     runner = Runner(
         model=model,
@@ -57,3 +56,10 @@ if __name__ == "__main__":
         custom_hooks=[{"type": "SamplerHook"}],
     )
     runner.train()
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")  # mmengine does so only on GPUs
+    train()
+    gc.collect()  # the runner's cycles hold the model: freed after its group, DDP can hang in gloo
+    dist.destroy_process_group()

@@ -13,10 +13,8 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import croupier as cr
 
-if __name__ == "__main__":
-    if not dist.is_initialized():
-        dist.init_process_group("gloo")
 
+def train():
     torch.manual_seed(0)
     inputs = torch.randn(100, 4)
     dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
@@ -42,3 +40,9 @@ if __name__ == "__main__":
             if step % 5 == 0 and dist.get_rank() == 0:
                 state = {"model": model.state_dict(), "loader": loader.state_dict(), "epoch": epoch}
                 torch.save(state, "checkpoint.pt")
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    train()  # it frees the model: freed after its group, DDP can hang in gloo
+    dist.destroy_process_group()

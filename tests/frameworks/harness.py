@@ -1,12 +1,10 @@
 """What the tests of all frameworks share: runs to ask of a job, and what to expect of them.
 
 A job is a script in `jobs/` that trains with one framework. Imports take longer than training, so
-it is launched three times for all of a module's runs: on two ranks, on one, and on two again.
+it is launched once for all of a module's runs.
 """
 
-import fcntl
 import json
-import os
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -128,18 +126,13 @@ class Outcomes:
 
 
 def outcomes_of(job, runs):
-    """A fixture that plays the runs once, however many pytest workers ask for it."""
+    """A fixture that plays the runs."""
 
     @pytest.fixture(scope="module")
     def outcomes(tmp_path_factory):
-        base = tmp_path_factory.getbasetemp()
-        folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / job
-        folder.mkdir(exist_ok=True)
-        with (folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (folder / "played").exists():
-                _play(Path(__file__).parent / "jobs" / f"{job}.py", runs, folder)
-                (folder / "played").touch()
+        folder, script = tmp_path_factory.mktemp(job), Path(__file__).parent / "jobs" / f"{job}.py"
+        asked = json.dumps({name: asdict(run) for name, run in runs.items()})
+        launch.run(1, script, asked, cwd=folder, env=QUIET, timeout=900)
         return Outcomes(folder, runs)
 
     return outcomes
@@ -170,17 +163,7 @@ class Proof:
         assert stopped == whole[:7]
         assert resumed == whole[5:]
         assert len(set(whole)) == len(whole) > 20
-
-
-def _play(script, runs, folder):
-    stages = [
-        (2, {name: run for name, run in runs.items() if run.ranks == 2 and not run.resume}),
-        (1, {name: run for name, run in runs.items() if run.ranks == 1}),
-        (2, {name: run for name, run in runs.items() if run.ranks == 2 and run.resume}),
-    ]
-    for ranks, chosen in stages:
-        asked = json.dumps({name: asdict(run) for name, run in chosen.items()})
-        launch.run(ranks, script, asked, cwd=folder, env=QUIET, timeout=600)
+        assert not any(report["notes"].get("models left", []))
 
 
 def _flat(steps):

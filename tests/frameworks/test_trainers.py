@@ -3,10 +3,8 @@
 One job of two ranks plays all its runs. What needs one rank runs here, and imports the hosts late.
 """
 
-import fcntl
 import gc
 import json
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -134,17 +132,11 @@ def job():
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, job):
-    """What the two ranks have written. They run once, however many pytest workers ask."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trainers"
-    folder.mkdir(exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "played").exists():
-            one = job.play(folder / "one", "causal", "ramp", "runs")
-            (folder / "one" / "rank0.json").write_text(json.dumps(one))
-            launch.run(2, job.__file__, json.dumps(ON_TWO), cwd=folder, env=QUIET, timeout=600)
-            (folder / "played").touch()
+    """What the two ranks have written."""
+    folder = tmp_path_factory.mktemp("trainers")
+    one = job.play(folder / "one", "causal", "ramp", "runs")
+    (folder / "one" / "rank0.json").write_text(json.dumps(one))
+    launch.run(1, job.__file__, json.dumps(ON_TWO), cwd=folder, env=QUIET, timeout=600)
     return folder
 
 

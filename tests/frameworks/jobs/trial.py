@@ -8,19 +8,20 @@ import runpy
 import sys
 import traceback
 import warnings
-from contextlib import chdir, suppress
+from contextlib import chdir, nullcontext, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import DataLoader, Dataset
 
 from croupier._base.errors import CroupierWarning
 from tests.frameworks.harness import SIZE, Run
+from tests.frameworks.jobs.ranks import on_ranks
 from tests.launch import ROOT
-
-RANK, WORLD_SIZE = int(os.environ["RANK"]), os.environ["WORLD_SIZE"]
 
 
 class Crash(Exception):
@@ -81,10 +82,24 @@ class Trial:
         self.notes.setdefault(key, []).append(value)
 
 
-def main(train, example):
-    gc.freeze()  # frameworks collect often, and each time would go through all that they import
-    for name, fields in json.loads(sys.argv[1]).items():
-        trial = Trial(name, Run(**fields))
+def main(train, example, *, starts_group=False):
+    """Plays the runs on two ranks, then those on one, and then the resumes on two."""
+    runs = {name: Run(**fields) for name, fields in json.loads(sys.argv[1]).items()}
+    stages = [
+        (2, {name: run for name, run in runs.items() if run.ranks == 2 and not run.resume}),
+        (1, {name: run for name, run in runs.items() if run.ranks == 1}),
+        (2, {name: run for name, run in runs.items() if run.ranks == 2 and run.resume}),
+    ]
+    for ranks, chosen in stages:
+        on_ranks(ranks, _play, chosen, train, example, starts_group)
+
+
+def _play(runs, train, example, starts_group):
+    rank = os.environ["RANK"]
+    if starts_group:
+        dist.init_process_group("gloo")
+    for name, run in runs.items():
+        trial = Trial(name, run)
         report = {"error": None, "traceback": None}
         with warnings.catch_warnings(record=True) as caught, suppress(Crash):
             warnings.simplefilter("always")
@@ -94,7 +109,7 @@ def main(train, example):
                 report = {"error": repr(error), "traceback": traceback.format_exc()}
         ours = [str(w.message) for w in caught if w.category is CroupierWarning]
         report |= {"batches": trial.batches, "notes": trial.notes, "warnings": ours}
-        (trial.folder / f"rank{RANK}.json").write_text(json.dumps(report))
+        (trial.folder / f"rank{rank}.json").write_text(json.dumps(report))
         for worker in multiprocessing.active_children():
             worker.terminate()  # or collecting an abandoned loader waits five seconds for each
         _wait_for_all()
@@ -113,13 +128,28 @@ def _try_example(trial, example):
             tensors = [each for group in optimizer.param_groups for each in group["params"]]
             weights.append(sum(each.double().square().sum().item() for each in tensors))
 
-        os.environ["WORLD_SIZE"] = WORLD_SIZE  # Lightning removes it when it is done
+        os.environ["WORLD_SIZE"] = str(trial.run.ranks)  # Lightning removes it when it is done
         (trial.folder / folder).mkdir(exist_ok=True)
         with register_optimizer_step_pre_hook(record), chdir(trial.folder / folder):
-            with suppress(Crash):
+            with suppress(Crash), _in_running_group(trial):
                 runpy.run_path(f"{ROOT}/examples/frameworks/{example}", run_name="__main__")
             _wait_for_all()
         trial.note("weights", weights)
+
+
+def _in_running_group(trial):
+    """The group outlives the example, which is held to freeing its model before it ends one."""
+
+    def end():
+        models = [
+            each for each in gc.get_objects() if issubclass(type(each), DistributedDataParallel)
+        ]
+        trial.note("models left", len(models))
+
+    if not dist.is_initialized():  # the framework starts it
+        return nullcontext()
+    gc.collect()
+    return patch.multiple(dist, init_process_group=lambda *_, **__: None, destroy_process_group=end)
 
 
 def _wait_for_all():

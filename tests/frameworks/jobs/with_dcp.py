@@ -1,4 +1,3 @@
-import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
@@ -56,5 +55,4 @@ def train(trial):
             dcp.save(state, checkpoint_id=trial.checkpoint)
 
 
-dist.init_process_group("gloo")
-main(train, "distributed_checkpoint.py")
+main(train, "distributed_checkpoint.py", starts_group=True)

@@ -128,5 +128,4 @@ def train(trial):
         runner.test()
 
 
-dist.init_process_group("gloo")
-main(train, "mmengine_runner.py")
+main(train, "mmengine_runner.py", starts_group=True)

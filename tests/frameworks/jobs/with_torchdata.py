@@ -4,7 +4,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from tests.frameworks.harness import EPOCHS
-from tests.frameworks.jobs.trial import RANK, Model, main
+from tests.frameworks.jobs.trial import Model, main
 
 
 def train(trial):
@@ -20,9 +20,8 @@ def train(trial):
         sampler.set_epoch(epoch)
         for batch in loader:
             model(**batch)["loss"].backward()
-            if RANK == 0:
+            if dist.get_rank() == 0:
                 torch.save((epoch, loader.state_dict()), trial.checkpoint)
 
 
-dist.init_process_group("gloo")
-main(train, "stateful_dataloader.py")
+main(train, "stateful_dataloader.py", starts_group=True)

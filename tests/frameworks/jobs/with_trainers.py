@@ -1,9 +1,8 @@
 """Trains tiny models under a split, or by GRPO, and writes down each update.
 
-As a script it plays the runs that it is given, on the ranks that it was launched with.
+As a script it plays the runs that it is given, on two ranks.
 """
 
-import gc
 import json
 import os
 import runpy
@@ -32,6 +31,7 @@ from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 from croupier.frameworks.torch import collate_packed
 from croupier.frameworks.transformers import PlanMixin
 from croupier.frameworks.trl import GRPOPlanMixin
+from tests.frameworks.jobs.ranks import on_ranks
 from tests.frameworks.trainer_plans import LENGTHS, PAIRS, PLANS, PROMPTS, SCORED, SPLITS
 from tests.launch import ROOT
 
@@ -248,11 +248,14 @@ def refusal(folder, *args, **options):
         return str(error)
 
 
-if __name__ == "__main__":
-    gc.freeze()  # frameworks collect often, and each time would go through all that they import
-    for name, (task, args, options) in json.loads(sys.argv[1]).items():
+def play_all(runs):
+    for name, (task, args, options) in runs.items():
         folder = Path(name).resolve()
         folder.mkdir(exist_ok=True)
         report = globals()[task](folder, *args, **options)
         (folder / f"rank{os.environ['RANK']}.json").write_text(json.dumps(report))
         dist.barrier()
+
+
+if __name__ == "__main__":
+    on_ranks(2, play_all, json.loads(sys.argv[1]))
