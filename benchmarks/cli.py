@@ -5,7 +5,6 @@ import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,8 +17,7 @@ ROWS, BUDGET = 10**7, 16_384
 
 
 def read_and_plan(path):
-    read = duckdb.connect().execute("SELECT tokens FROM read_parquet(?)", [path])
-    lengths = read.fetchnumpy()["tokens"]
+    lengths = pq.read_table(path, columns=["tokens"])["tokens"].to_numpy()
     plan = cr.batch_by_length(cr.indices(len(lengths)).shuffle(seed=0), lengths, BUDGET)
     for epoch in (0, 1):
         plan.take([0], epoch=epoch)

@@ -289,7 +289,7 @@ def test_another_process_agrees_and_loads_no_framework():
     code = (
         "import sys, croupier as cr; plan = cr.balanced(list('mississippi')).shuffle();"
         "print(plan.to_numpy(), cr.Sampler(plan).state_dict(), list(cr.Sampler(plan)));"
-        "assert not {'torch', 'pandas', 'scipy', 'matplotlib', 'duckdb'} & set(sys.modules)"
+        "assert not {'torch', 'pandas', 'scipy', 'matplotlib', 'pyarrow'} & set(sys.modules)"
     )
     outputs = {
         subprocess.check_output(

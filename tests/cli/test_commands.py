@@ -4,8 +4,12 @@ import re
 import shlex
 import subprocess
 import sys
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -139,11 +143,12 @@ def test_an_error_is_one_line_on_stderr(line, message):
     assert re.fullmatch(f"error: .*{message}.*\n", result.stderr)
 
 
-def test_a_note_leaves_the_json_alone():
-    Path("a.csv").write_text("Title\nid,n\na,1\n")
-    result = run("plan a.csv --length n --budget 5 --json")
-    assert json.loads(result.stdout)["samples"] == 1
-    assert result.stderr.startswith("note: ")
+def test_show_gives_json_for_any_cell():
+    cells = {"day": [date(2024, 1, 2)], "n": [float("nan")], "price": [Decimal("1.50")]}
+    pq.write_table(pa.table(cells | {"audio": [b"\xff" * 999]}), "a.parquet")
+    [row] = ask("show a.parquet --batch-size 1 --step 0")["ranks"][0]["rows"]
+    assert len(row.pop("audio")) < 40
+    assert row == {"day": "2024-01-02", "n": "NaN", "price": "1.50"}
 
 
 def test_a_list_needs_no_column_name():
@@ -186,17 +191,17 @@ def test_names_and_cells_stay_text(monkeypatch):
 
 
 def test_a_missing_extra_says_how_to_install_it():
-    code = "import sys; sys.modules['duckdb'] = None; import croupier.cli; croupier.cli.main()"
+    code = "import sys; sys.modules['jiter'] = None; import croupier.cli; croupier.cli.main()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr == "error: this needs duckdb; install it with: pip install 'croupier[cli]'\n"
+    assert done.stderr == "error: this needs jiter; install it with: pip install 'croupier[cli]'\n"
 
 
 def test_ctrl_c_during_the_imports_is_quiet():
     code = """if True:
         import sys, croupier.cli
         def interrupt(event, details):
-            if event == "import" and details[0] == "duckdb":
+            if event == "import" and details[0] == "jiter":
                 raise KeyboardInterrupt
         sys.addaudithook(interrupt)
         croupier.cli.main()

@@ -1,9 +1,6 @@
 import csv
 import gzip
 import json
-import signal
-import threading
-import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -12,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from croupier.cli import read_labels, read_lengths
-from croupier.cli.database import Database
-from croupier.cli.manifest import Manifest
+from croupier.manifests.files import Files
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -24,6 +20,10 @@ SEMICOLONS = CSV.replace(",", ";")
 RECORDS = [{"id": name, "duration": length} for name, length in zip("abc", LENGTHS, strict=True)]
 JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
 KEYED = json.dumps({each["id"]: {"duration": str(each["duration"])} for each in RECORDS}, indent=1)
+
+
+def read(path, format=None, header=True, **columns):
+    return Files([path], format, header, **columns)
 
 
 @pytest.fixture
@@ -44,7 +44,23 @@ SAVED = {
     "windows.csv": CSV.replace("\n", "\r\n"),
     "semicolons.csv": SEMICOLONS,
     "decimal-commas.csv": SEMICOLONS.replace(".", ","),
-    "quoted-commas.csv": 'duration\n"1,5"\n"12,25"\n3\n\n',
+    "one-column.csv": "duration\n1.5\n12.25\n3\n\n",
+    "one-column-cr-cr-lf.csv": "duration\r\r\n1.5\r\r\n12.25\r\r\n3\r\r\n",
+    "cr-cr-lf.csv": CSV.replace("\n", "\r\r\n"),
+    "lf-above-crlf.csv": CSV.replace("\n", "\r\n").replace("\r\n", "\n", 1),
+    "mac.csv": CSV.replace("\n", "\r"),
+    "tabs.csv": TSV,
+    "bars.csv": CSV.replace(",", "|").replace("y", '"y, y'),
+    "spaces.csv": CSV.replace("y", '"y,y"').replace(",", ", "),
+    "trailing-separator.csv": CSV.replace("\n", ",\n"),
+    "code.csv": CSV.replace(",x", ',"' + "\tx;\n" * 40 + '"'),
+    "title.csv": "Training set\n" + CSV,
+    "title-with-a-comma.csv": "Training set, v2\n\n" + SEMICOLONS,
+    "padded-title.csv": "Duration,,\n,,\n" + CSV,
+    "sep.csv": "sep=;\n" + SEMICOLONS,
+    "title.tsv": "Training set\n" + TSV,
+    "empty-row.csv": CSV.replace("\nb", "\n,,\nb"),
+    "a-word.csv": CSV.replace("\nc", "\ntotal"),
     "case.csv": CSV.replace("duration", " Duration"),
     "blank-lines.csv": CSV.replace("\nb", "\n\n  \nb") + "\n,,\n",
     "hash.csv": CSV.replace("\nb", "\n#b"),
@@ -53,11 +69,13 @@ SAVED = {
     "clean.tsv": TSV,
     "open-quote.tsv": TSV.replace("\tx", '\t"x').replace("y", 'y"'),
     "quoted.tsv": TSV.replace("duration", '"duration"').replace("1.5", '"1.5"'),
-    "windows.tsv": "\ufeff" + TSV.replace("\n", "\r\n").replace(".", ","),
+    "windows.tsv": "\ufeff" + TSV.replace("\n", "\r\n"),
     "clean.jsonl": JSONL,
     "zipped.jsonl.gz": JSONL,
     "windows.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "nan.jsonl": JSONL.replace('"b"', "NaN"),
     "nemo.json": JSONL,
+    "long-first-line.json": JSONL.replace('"a"', f'"{"a" * 200_000}"'),
     "array.json": json.dumps(RECORDS, indent=2),
     "mark.json": "\ufeff" + json.dumps(RECORDS),
     "mark-and-blanks.json.gz": "\ufeff\r\n " + json.dumps(RECORDS, indent=2),
@@ -68,30 +86,20 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_files_as_people_save_them(name, save):
-    assert read_lengths(save(name, SAVED[name]), "duration").tolist() == LENGTHS
+    path = save(name, SAVED[name])
+    assert read_lengths(path, "duration").tolist() == LENGTHS
+    assert read(path).size == 3
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "note"),
-    [
-        ("a.csv", "Training set\n" + CSV, "rows above it, ignored: 1"),
-        ("a.csv", "Training set\n\n" + SEMICOLONS, "rows above it, ignored: 2"),
-        ("a.csv", "Training set,,\n,,\n" + CSV, "rows above it, ignored: 2"),
-        ("a.csv", "sep=;\n" + SEMICOLONS, "rows above it, ignored: 1"),
-        ("a.tsv", "Training set\n" + TSV, "rows above it, ignored: 1"),
-        ("a.csv", CSV.replace("\nb", "\n,,\nb"), "not counted as samples: 1"),
-    ],
-)
-def test_rows_that_are_no_samples_are_noted(name, content, note, save):
-    with pytest.warns(UserWarning, match=note):
-        assert read_lengths(save(name, content), "duration").tolist() == LENGTHS
-    with pytest.warns(UserWarning, match=note):
-        assert Manifest(save(name, content), None).size == 3
+def test_a_total_in_any_language_is_refused_but_a_chance_sum_is_not(save):
+    with pytest.raises(ValueError, match=r"'55' in row 10.*total of the others"):
+        read_lengths(save("a.csv", "a;n\n" + "x;5,5\n" * 10 + "Gesamt;55\n"), "n")
+    assert read_lengths(save("a.csv", "n\n1\n2\n3\n6\n"), "n").tolist() == [1, 2, 3, 6]
 
 
-def test_a_total_is_noted(save):
-    with pytest.warns(UserWarning, match="sum of the others"):
-        read_lengths(save("a.csv", CSV + "Total,16.75,\n"), "duration")
+def test_points_between_tabs_are_read_as_written(save):
+    path = save("a.tsv", "id\tn\na\t90.624\nb\t980\nc\t112.000\n")
+    assert read_lengths(path, "n").tolist() == [90.624, 980, 112]
 
 
 @pytest.mark.parametrize(
@@ -103,52 +111,55 @@ def test_a_total_is_noted(save):
         ("a.csv", CSV.replace("12.25", "n/a"), "'n/a' in row 1"),
         ("a.csv", CSV.replace("12.25", "-1"), "'-1' in row 1"),
         ("a.csv", CSV.replace("12.25", "inf"), "'inf' in row 1"),
-        ("a.csv", "duration\n1\n\n2\n", "empty in row 1"),
-        ("a.csv", CSV.replace("12.25", "12,25"), "line 3.*more cells"),
-        ("a.csv", CSV.replace(",y", ""), "line 3.*fewer cells"),
+        ("a.csv", "duration\n1\n\n2\n", "line 3 is empty"),
+        ("a.csv", CSV.replace("12.25", "12,25"), "line 3.*3 cells, not 4"),
+        ("a.csv", CSV.replace(",y", ""), "line 3.*3 cells, not 2"),
         ("a.csv", CSV.replace("y", '"y'), "quote"),
         ("a.csv", "id;duration\na;987\nb;1,200\n", "'1,200' in row 1.*thousands"),
         ("a.csv", "id;duration\na;987\nb;1.200\n", "'1.200' in row 1.*thousands"),
-        ("a.csv", "id;duration\na;1,5\nb;1.200\n", "'1,5' in row 0.*thousands"),
+        ("a.csv", "id;duration\na;1,5\nb;1.200\n", "'1,5' in row 0.*no comma"),
+        ("a.tsv", "id\tduration\na\t517,80\n", "'517,80' in row 0.*no comma"),
+        ("a.csv", CSV + "Total,16.75,\n", "looks like a total"),
         ("a.csv", "a,1.5\nb,2\n", "looks like a sample"),
-        ("a.csv", "Exported,today,\n" + CSV, "if this is a title"),
+        ("a.csv", "Exported,today,\n" + CSV, "delete this title"),
         ("a.csv", CSV.replace("y", "é").encode("cp1252"), "line 3.*UTF-8"),
         ("a.csv", CSV.encode("utf-16"), "UTF-8"),
         ("a.csv", "", "empty"),
         ("a.csv", "id,duration\n", "no samples"),
         ("a.tsv", CSV, "--format csv"),
         ("a.tsv", "/root\na.wav\t16000\nb.wav\t8000\n", "fairseq"),
-        ("a.tsv", TSV.replace("y", '"y\ny"'), "line 4.*fewer cells"),
+        ("a.tsv", TSV.replace("y", '"y\ny"'), "line 4.*3 cells, not 1"),
         ("a.txt", "a 1\nb 2\n", "pass --format"),
         ("a.jsonl", JSONL + '{"id": "d"}\n', "empty in row 3"),
-        ("a.jsonl", JSONL.replace("12.25", "true"), "'true' in row 1"),
-        ("a.jsonl", JSONL[:-5], "Malformed JSON near line"),
-        ("a.json", json.dumps({"data": RECORDS}), r"the lists \['data'\]; save a list"),
-        ("a.json", json.dumps({"id": ["a"], "duration": [1]}), "the lists .'id', 'duration'"),
+        ("a.jsonl", JSONL.replace("12.25", "true"), "True in row 1"),
+        ("a.jsonl", JSONL[:-5], "EOF.* line 3 .*cut off"),
+        ("a.jsonl", "\n" + JSONL.replace('"b"', r'"\ud800"'), "line 3 .*lone surrogate"),
+        ("a.jsonl", JSONL.replace("b", "é").encode("cp1252"), "line 2 is not UTF-8"),
+        ("a.json", json.dumps({"data": RECORDS}), "'data'.*save a list"),
+        ("a.json", json.dumps({"id": ["a"], "duration": [1]}), "'duration'.*save a list"),
         ("a.json", json.dumps(RECORDS[0]), "--format jsonl"),
         ("a.json", json.dumps(RECORDS)[:-1], "cut off"),
         ("a.json", json.dumps(RECORDS)[:-1] + ",\n", "cut off"),
-        ("a.json", "[[1], [2]", "Malformed JSON"),
-        ("a.json", json.dumps(RECORDS)[:-1] + ",]", "Malformed JSON"),
+        ("a.json", "[[1], [2]", "bad JSON"),
+        ("a.json", json.dumps(RECORDS)[:-1] + ",]", "bad JSON"),
         ("a.json", "[]", "no samples"),
         ("a.csv", gzip.compress(CSV.encode(), mtime=0), "name it .gz"),
-        ("segments", "a r 0 1\nb r 2 -1\n", "row 1.*-1 stands for the recording's end"),
-        ("segments", "a r 0 1\nb r 2\n", "row 1 is 'b r 2'.*a start and an end"),
-        ("speech_shape", "a 517,80\nb 1.5\n", "row 1 is 'b 1.5'.*a shape"),
-        ("a.json", KEYED.replace('"b"', '"a"'), "'a' comes twice"),
-        ("a.parquet", CSV, "check --format"),
+        ("segments", "a r 0 1\nb r 2 -1\n", "row 1.*-1 stands for the recording's"),
+        ("segments", "a r 0 1\nb r 2\n", "line 2 is 'b r 2'.*a start and an end"),
+        ("a.json", KEYED.replace('"b"', '"a"'), 'duplicate key "a"'),
+        ("a.parquet", CSV, "not a parquet file"),
         ("a.npy", CSV, "np.save"),
     ],
 )
 def test_an_unclear_file_is_refused_with_the_cause(name, content, cause, save):
-    with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match=cause):
+    with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
         read_lengths(save(name, content), "duration")
 
 
 def test_a_cut_off_gzip_is_refused(save):
     path = save("a.csv.gz", "duration\n" + "".join(f"{i}\n" for i in range(10**4)))
     path.write_bytes(path.read_bytes()[:-999])
-    with pytest.raises(ValueError, match="GZIP"):
+    with pytest.raises(ValueError, match="damaged"):
         read_lengths(path, "duration")
 
 
@@ -160,7 +171,7 @@ def test_a_gzip_with_a_wrong_sum_is_refused(name, save):
     path = save(f"{name}.gz", "")
     path.write_bytes(gzip.compress(TEXTS[name].encode(), 0).replace(b"12.25", b"72.25"))
     with pytest.raises(ValueError, match=r"damaged.*CRC"):
-        Manifest(path, None)
+        read(path)
 
 
 def test_joined_gzips_are_read_whole_and_checked_whole(save):
@@ -182,8 +193,8 @@ def test_joined_gzips_are_read_whole_and_checked_whole(save):
 def test_zeroed_bytes_are_refused_with_their_line(name, gap, line, save):
     text = "".join(f"u{row:05}{gap}1\n" for row in range(100_000))
     start = text.index(f"u{line - 1:05}") + 2
-    with pytest.raises(ValueError, match=f"line {line} holds a NUL"):
-        Manifest(save(name, text[:start] + "\0" * 513 + text[start + 513 :]), None)
+    with pytest.raises(ValueError, match=f"line {line} .*holds a NUL"):
+        read(save(name, text[:start] + "\0" * 513 + text[start + 513 :]), header=gap == " ")
 
 
 @pytest.mark.parametrize(
@@ -192,9 +203,8 @@ def test_zeroed_bytes_are_refused_with_their_line(name, gap, line, save):
         ("a.csv", "id,value\n", "{},{}\n", 1, 3),
         ("a.tsv.gz", "id\tvalue\n", "{}\t{}\n", 1, 3),
         ("a.csv", "id,value\n", '"\n{}",{}\n', 1, 3),
-        ("a.csv", "id,value\n", "{},{}\n", 30_000, 40),  # DuckDB, left alone, drops this one
         ("utt2dur", "", "{} {}\n", 1, 3),
-        ("a.jsonl", "", '{{"id": "{}", "value": {}}}\n', 1, 40),
+        ("a.jsonl", "", '{{"id": "{}", "value": {}}}\n', 1, 3),
     ],
 )
 def test_a_long_line_is_read(name, head, line, above, megabytes, save):
@@ -203,20 +213,12 @@ def test_a_long_line_is_read(name, head, line, above, megabytes, save):
     assert read_lengths(path, "value").tolist() == [1] * above + [2, 4]
 
 
-@pytest.mark.parametrize("above", [1, 30_000])
-def test_a_cell_of_many_lines_has_a_limit(above, save):
-    cell = ("x" * 9999 + "\n") * 2000
-    with pytest.raises(ValueError, match="16 MiB"):
-        Manifest(save("a.csv", "id,n\n" + "a,1\n" * above + f'"{cell}",2\nc,3\n'), None)
-
-
 HEADERLESS = {
     "numbers.csv": "a,1.5\nb,12.25\n\nc,3\n",
     "mark.tsv": "\ufeffa\t1.5\r\nb\t12.25\r\nc\t3\r\n",
     "quoted.csv": '"a,\n1",1.5\nb,12.25\nc,3\n',
     "bars-and-commas.csv": "a, b, c, d|1.5\ne|12.25\nf, g|3\n",
     "open-quote.csv": '"a|1.5\nb"|12.25\nc|3\n',
-    "quoted-bar.csv": '"a|b"|1.5\nb|12.25\nc|3\n',
 }
 
 
@@ -226,16 +228,22 @@ def test_without_a_header_the_first_row_is_a_sample(name, save):
 
 
 def test_without_a_header_no_line_is_taken_for_a_title(save):
-    with pytest.raises(ValueError, match="cells than the first"):
-        Manifest(save("a.csv", "a\nb,1\nc,2\nd,3\n"), None, header=False)
+    with pytest.raises(ValueError, match=r"line 2.* 1 cells, not 2"):
+        read(save("a.csv", "a\nb,1\nc,2\nd,3\n"), header=False)
 
 
 @pytest.mark.parametrize(
-    "content", ["ab.jpg,cat\nc.jpg,dog\n", "u1|Hi, you\nu22|No\n", "Hello,en\nYes,en\nNo,en\n"]
+    "content",
+    [
+        "0.wav,en\n1.wav,cy\n",
+        "ab.jpg,cat\nc.jpg,dog\n",
+        "u1|Hi, you\nu22|No\n",
+        "Hello,en\nYes,en\nNo,en\n",
+    ],
 )
-def test_a_header_like_the_rows_below_is_noted(content, save):
-    with pytest.warns(UserWarning, match="--no-header"):
-        Manifest(save("a.csv", content), None)
+def test_a_header_like_the_rows_below_is_refused(content, save):
+    with pytest.raises(ValueError, match="--no-header"):
+        read(save("a.csv", content))
 
 
 @pytest.mark.parametrize(
@@ -247,8 +255,8 @@ def test_a_header_like_the_rows_below_is_noted(content, save):
         ",id\n,a\n,b\n",
     ],
 )
-def test_a_real_header_is_not_noted(content, save):
-    assert Manifest(save("a.csv", content), None).size == 2
+def test_a_real_header_is_not_refused(content, save):
+    assert read(save("a.csv", content)).size == 2
 
 
 @pytest.mark.parametrize(
@@ -257,21 +265,19 @@ def test_a_real_header_is_not_noted(content, save):
         ("segments", "a r 5.52 9.24\nb\tr\t0\t1e1 \r\nc r 1 2 A\n", [3.72, 10, 1]),
         ("speech_shape", "a 517,128\nb 16000\nc 9,80,2\n", [517, 16000, 9]),
         ("text_shape.bpe", "a 12,5000\nb 7,5000\n", [12, 7]),
-        ("utt2dur", "a 1,5\nb 2,50\nc 3,5\n", [1.5, 2.5, 3.5]),
-        ("utt2dur", "a 1,00\nb 2,00\nc 7,00\n", [1, 2, 7]),
-        ("utt2dur", "a 1,5\nb 1,5\nc 2,5\n", [1.5, 1.5, 2.5]),
+        ("reco2dur", "a 1.5\nb 7\n", [1.5, 7]),
+        ("one.jsonl", '{"duration": 1.5}', [1.5]),
         ("one.json", '[{"duration": 1.5}]', [1.5]),
         ("one.json", "\ufeff [7]", [7]),
     ],
 )
 def test_files_that_need_no_column_name(name, content, lengths, save):
-    manifest = Manifest(save(name, content), None)
-    assert manifest.lengths(manifest.length_name).tolist() == lengths
+    assert read(save(name, content), lengths=None).lengths[0].tolist() == lengths
 
 
 @pytest.mark.parametrize(
     ("content", "format"),
-    [("a r 0.0 5.19\n", "segments"), ("a 517,128\n", "espnet"), ("a 517,80,2\n", "espnet")],
+    [("a r 0.0 5.19\n", "segments"), ("a 517,80\n", "espnet"), ("a 517,80,2\n", "espnet")],
 )
 def test_kaldi_points_to_the_format_that_gives_a_length(content, format, save):
     with pytest.raises(ValueError, match=f"--format {format}"):
@@ -279,17 +285,35 @@ def test_kaldi_points_to_the_format_that_gives_a_length(content, format, save):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "note", "size"),
+    ("name", "content", "remedy"),
     [
-        ("utt2shape", "a 517,80\nb 370,80\nc 9,80\n", "',80'.*--format espnet", 3),
-        ("a.jsonl", json.dumps(RECORDS), "--format json$", 1),
-        ("a.json", f"{json.dumps(RECORDS)}\n" * 2, "several arrays", 2),
-        ("a.json", '{"id": {"0": "a"}, "n": {"0": 1}}', "orient='records'", 2),
+        ("a.jsonl", json.dumps(RECORDS), "--format json$"),
+        ("a.jsonl", '{"id": {"0": "a"}, "n": {"0": 1}}', "--format json$"),
+        ("a.json", f"{json.dumps(RECORDS)}\n" * 2, "several arrays.*--format jsonl"),
+        ("a.json", '{"id": {"0": "a"}, "n": {"0": 1}}', "orient='records'"),
+        ("a.json", f'{{"utts": {KEYED}}}', "'utts'.*save a list"),
+        ("speech_shape", "a 517,80\nb 1.5\n", "line 2 is 'b 1.5'.*a shape"),
+        ("a.csv", "id,n\na,100\nb,120\nTotal,220\n", "total; delete"),
     ],
 )
-def test_a_file_that_may_be_meant_otherwise_is_noted(name, content, note, size, save):
-    with pytest.warns(UserWarning, match=note):
-        assert Manifest(save(name, content), None).size == size
+def test_rows_that_may_be_no_samples_are_refused_with_no_column_asked(name, content, remedy, save):
+    with pytest.raises(ValueError, match=remedy):
+        read(save(name, content))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "rows"),
+    [
+        ("a.jsonl", "[1, 2]\n[3]\n", [{"value": [1, 2]}, {"value": [3]}]),
+        ("a.jsonl", '{"messages": [{"a": 1}]}', [{"messages": [{"a": 1}]}]),
+        ("a.jsonl", '{"a": 1}\n{"b": 2}', [{"a": 1}, {"b": 2}]),
+        ("a.json", '{"u": {"id": 7, "m": {}}}', [{"key": "u", "id": 7, "m": {}}]),
+        ("a.csv", "a,a\nx,y\n", [{"a": "x", "a_1": "y"}]),
+    ],
+)
+def test_rows_as_they_are_shown(name, content, rows, save):
+    manifest = read(save(name, content))
+    assert manifest.rows(range(manifest.size)) == rows
 
 
 def _mixed(*tracks):
@@ -301,22 +325,9 @@ def test_a_mixed_cut_lasts_until_its_last_audible_track_ends(save):
     cuts = [{"duration": 5}, _mixed(late, first), _mixed(first, late | {"mute": True})]
     path = save("a.jsonl", "\n".join(map(json.dumps, cuts)))
     assert read_lengths(path, "duration").tolist() == [5, 3.3, 2]
-    nested = _mixed(first, {"offset": 0, "cut": _mixed(late)})
-    with pytest.raises(ValueError, match="a MixedCut stores none"):
-        read_lengths(save("a.jsonl", json.dumps(nested)), "duration")
-    assert Manifest(save("a.jsonl", '{"tracks": 3}'), None).names == ["tracks"]
-
-
-def test_ctrl_c_within_a_query_stays_ctrl_c(tmp_path):
-    database = Database(tmp_path)
-    database.run("SET threads = 1")  # if another thread has the task, DuckDB waits for its end
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
-    try:
-        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-        with pytest.raises(KeyboardInterrupt):
-            database.run("SELECT sum(hash(range)) FROM range(10_000_000_000)")
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    nested = _mixed(first, {"offset": 1, "cut": _mixed(late)})
+    assert read_lengths(save("a.jsonl", json.dumps(nested)), "duration").tolist() == [4.3]
+    assert read(save("a.jsonl", '{"tracks": 3}')).rows([0]) == [{"tracks": 3}]
 
 
 @pytest.mark.parametrize(
@@ -325,6 +336,7 @@ def test_ctrl_c_within_a_query_stays_ctrl_c(tmp_path):
         ("utt2dur", None, "a 1.5 \nb\t12.25\r\n\nc  3\n"),
         ("list.txt.gz", "kaldi", "a 1.5\nb 12.25\nc 3"),
         ("train.tsv", "fairseq", "/my data\na 1.wav\t1.5\nb.wav\t12.25\nc.wav\t3\n"),
+        ("train.tsv", "fairseq", "\na.wav\t1.5\nb.wav\t12.25\nc.wav\t3\n"),
         ("bare.json", None, json.dumps(LENGTHS)),
     ],
 )
@@ -333,10 +345,10 @@ def test_lists_without_a_header_keep_their_first_row(name, format, content, save
 
 
 def test_kaldi_and_fairseq_are_not_taken_for_each_other(save):
-    with pytest.raises(ValueError, match="row 0 is '/root'"):
-        Manifest(save("a", "/root\na\t1\n"), "kaldi")
+    with pytest.raises(ValueError, match="line 1 is '/root'"):
+        read(save("a", "/root\na\t1\n"), "kaldi")
     with pytest.raises(ValueError, match="not a root"):
-        Manifest(save("a", "a\t1\nb\t2\n"), "fairseq")
+        read(save("a", "a\t1\nb\t2\n"), "fairseq")
 
 
 @pytest.mark.parametrize("dtype", ["<f2", ">f8", "<f4", "u1", ">i4"])
@@ -361,8 +373,8 @@ def test_parquet_keeps_its_values_and_names_a_missing_one(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_rows_keep_their_order_in_a_file_that_threads_share(suffix, save):
-    count = 300_000
+def test_rows_keep_their_order_in_a_large_file(suffix, save):
+    count = 30_000
     line = {"csv": "{}," + "x" * 60 + "\n", "jsonl": '{{"n": {}, "x": "' + "x" * 99 + '"}}\n'}
     path = save(f"a.{suffix}", "")
     if suffix == "parquet":
@@ -371,9 +383,9 @@ def test_rows_keep_their_order_in_a_file_that_threads_share(suffix, save):
         path.write_text(
             "n,x\n" * (suffix == "csv") + "".join(map(line[suffix].format, range(count)))
         )
-    manifest = Manifest(path, None, ["n"])
-    assert np.array_equal(manifest.lengths("n"), np.arange(count))
-    assert all(int(cells["n"]) == row for row, cells in manifest.rows([7, 299_999]).items())
+    manifest, samples = read(path, lengths=["n"]), [29_999, 7, 10_000, 7]
+    assert np.array_equal(manifest.lengths[0], np.arange(count))
+    assert [int(row["n"]) for row in manifest.rows(samples)] == samples
 
 
 def test_labels_are_ints_only_if_that_loses_nothing(save):
@@ -387,9 +399,16 @@ def test_labels_are_ints_only_if_that_loses_nothing(save):
         read_labels(path, "d")
 
 
-def test_labels_that_only_look_equal_are_noted(save):
-    with pytest.warns(UserWarning, match="'Zoë' comes in several Unicode forms"):
-        read_labels(save("a.csv", "a\nZoë\nZoe\u0308\n"), "a")
+def test_typed_labels(save):
+    path = save("a.jsonl", '{"a": 10, "b": true, "c": ["x"]}\n{"a": "9", "b": 0.5, "c": "x"}')
+    assert [read_labels(path, name).tolist() for name in "ab"] == [[10, 9], ["true", "0.5"]]
+    with pytest.raises(ValueError, match=r"\['x'\] in row 0.*one label"):
+        read_labels(path, "c")
+
+
+def test_one_label_in_two_unicode_forms_is_one_class(save):
+    paths = [save("a.csv", "a\nZoë\nZoe\u0308\n"), save("b.csv", "a\nZoe\u0308\n")]
+    assert read_labels(paths, "a").tolist() == ["Zoë"] * 3
     assert len(set(read_labels(save("a.csv", "a\nA\na\nZoe\u0308\n"), "a"))) == 3
 
 
@@ -410,8 +429,8 @@ def test_a_column_name_stays_text(column, save, tmp_path):
     quoted = column.replace('"', '""')
     texts = save("a.jsonl", json.dumps({"x": 9, column: 2})), save("a.csv", f'x,"{quoted}"\n9,2\n')
     for path in (tmp_path / "a.parquet", *texts):
-        manifest = Manifest(path, None, [column])
-        assert manifest.lengths(column).tolist() == [2]
+        manifest = read(path, lengths=[column])
+        assert manifest.lengths[0].tolist() == [2]
         assert int(manifest.rows([0])[0][column]) == 2
 
 
@@ -446,9 +465,9 @@ def test_real_manifests(name, format, column, parse, shared):
     path = shared / "data" / "manifests" / name
     with (gzip.open if name.endswith(".gz") else open)(path, "rt", encoding="utf-8") as file:
         expected = list(parse(file))
-    manifest = Manifest(path, format, [column])
-    assert manifest.lengths(column).tolist() == [float(each[column]) for each in expected]
-    for row, cells in manifest.rows(range(len(expected))).items():
+    manifest = read(path, format, lengths=[column])
+    assert manifest.lengths[0].tolist() == [float(each[column]) for each in expected]
+    for row, cells in enumerate(manifest.rows(range(len(expected)))):
         assert all((cells[key] or "") == (value or "") for key, value in expected[row].items())
 
 
@@ -469,11 +488,11 @@ def real(shared):
 )
 def test_real_manifests_without_a_header(name, format, gap, real):
     expected = [line.split(gap) for line in (real / name).read_text("utf-8").splitlines()]
-    manifest = Manifest(real / name, format, header=False)
+    manifest = read(real / name, format, header=False)
     rows = manifest.rows(range(manifest.size))
     assert [list(rows[row].values()) for row in range(manifest.size)] == expected
-    with pytest.warns(UserWarning, match="--no-header"):
-        Manifest(real / name, format)
+    with pytest.raises(ValueError, match="--no-header"):
+        read(real / name, format)
 
 
 def test_real_manifests_whose_lengths_are_no_column(real):
@@ -482,5 +501,5 @@ def test_real_manifests_whose_lengths_are_no_column(real):
     assert read_lengths(real / "segments", "duration").tolist() == seconds
     assert read_lengths(real / "speech_shape", "length")[:3].tolist() == [517, 370, 297]
     assert read_lengths(real / "lhotse_mixed_cuts.json", "duration").tolist() == [13.595]
-    with pytest.raises(ValueError, match="'images', 'annotations'"):
-        Manifest(real / "coco_detection.json", None)
+    with pytest.raises(ValueError, match=r"'annotations'.*save a list"):
+        read(real / "coco_detection.json")

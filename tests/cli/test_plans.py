@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -166,16 +167,15 @@ def test_steps_of_the_whole_job(options, split):
 
 
 @pytest.mark.parametrize(
-    ("options", "flag"),
+    ("options", "counts"),
     [
-        ("--length src --length tgt --budget 40", "--length"),
-        ("--length tgt --budget 9 --budget 40", "--budget"),
+        ("--length src --length tgt --budget 40", "2 --length and 1 --budget"),
+        ("--length tgt --pack 9 --pack 40", "1 --length and 2 --pack"),
+        ("--length src --length tgt --batch-size 2", "2 --length and 0 --budget"),
     ],
 )
-def test_without_a_partner_only_the_last_counts_and_a_note_says_so(options, flag):
-    result = run(f"plan {WEB} {options} --json")
-    assert built(json.loads(result.stdout)).plan == cr.batch_by_length(ORDER, TGT[:60], 40)
-    assert result.stderr.startswith(f"note: only the last {flag} counts")
+def test_several_lengths_or_limits_each_need_a_partner(options, counts):
+    assert run(f"plan {WEB} {options}").stderr.startswith(f"error: there are {counts}")
 
 
 @pytest.mark.parametrize("where", ["runs", "runs.py"])
@@ -223,8 +223,9 @@ def test_a_short_last_step_does_not_shrink_the_fixed_batches():
     assert (shown["fixed"]["batch_size"]["max"], shown["fixed"]["steps"]) == (8, shown["steps"])
 
 
-def test_a_file_in_two_sources_gets_a_note():
-    assert "0.csv is given 2 times" in run(f"plan {WEB} ./web/0.csv --batch-size 2").stderr
+def test_a_file_in_two_sources_is_refused():
+    result = run(f"plan {WEB} web/../web/0.csv --batch-size 2")
+    assert (result.exit_code, "0.csv is given 2 times" in result.stderr) == (1, True)
     assert not run(f"plan {MIX} --batch-size 2").stderr
 
 
@@ -309,6 +310,7 @@ def test_a_refusal_names_the_options(line, message):
 @pytest.mark.parametrize("others", [1, 24])  # the plot names them in its bars, or in a key
 def test_the_names_of_files_stay_text(others):
     Path(name := "[b]$x^{$'\n.csv").write_text("id\n" + "a\n" * 99)
-    job = f"{shlex.quote(name)} {'books.csv ' * others} --batch-size 2"
+    copies = [shutil.copy("books.csv", f"books{number}.csv") for number in range(others)]
+    job = f"{shlex.join([name, *copies])} --batch-size 2"
     assert r"[b]$x^{$'\n.csv" in run(f"plan {job} --plot a.png").stdout
     assert len(built(ask(f"plan {job}")).plan) == 99 + 15 * others

@@ -60,8 +60,9 @@ def read_labels(
 
 
 def _read(path: _Paths, format: str | None, header: bool, **columns: Any) -> Any:
-    with from_extra("cli"):
-        from croupier.cli.files import Files
     if not (paths := [path] if isinstance(path, str | PathLike) else list(path)):
         raise ValueError("path is an empty list; give at least one manifest")
-    return Files(paths, format, header, **columns)
+    with from_extra("cli"):
+        from croupier.manifests.files import Files
+
+        return Files(paths, format, header, **columns)

@@ -15,9 +15,9 @@ import typer
 import croupier as cr
 from croupier._base import checks
 from croupier._base.plan import Plan
-from croupier.cli.files import Files
 from croupier.cli.job import Job
 from croupier.cli.run import Run, sampler_lines, seated
+from croupier.manifests.files import Files
 from croupier.tokens import Sequences
 
 _LOADERS = ("croupier.cli", "importlib", "runpy")  # whose frames lead to the user's

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from croupier._base import checks
-from croupier._base.errors import warn
 from croupier.batches.sorting import OVERSIZE
-from croupier.cli.formats import FORMATS
+from croupier.manifests.formats import FORMATS
 from croupier.sampler.deal import REMAINDERS
 
 _OF_THE_PLAN = (
@@ -55,7 +54,7 @@ class Job:
     ] = None
     length: Annotated[
         list[str] | None,
-        _option("Manifest", "COLUMN", "The lengths: seconds, tokens or any cost. Repeatable."),
+        _option("Manifest", "COLUMN", "Seconds, tokens or any cost. Several need a limit each."),
     ] = None
     format: Annotated[
         str | None, _option("Manifest", "NAME", f"If the name hides it: {', '.join(FORMATS)}.")
@@ -85,7 +84,7 @@ class Job:
         int | None, _option("Plan", "N", "A rank's samples in a step; with --pack, packs.", min=1)
     ] = None
     step_size: Annotated[
-        int | None, _option("Plan", "N", "The whole job's samples in a step.", min=1)
+        int | None, _option("Plan", "N", "Samples in a step, split among the ranks.", min=1)
     ] = None
     micro_batches: Annotated[
         int | None, _option("Plan", "N", "Cuts a rank's part of a step into this many.", min=1)
@@ -104,7 +103,7 @@ class Job:
         float | None, _option("Plan", "SHARE", "This share more packs, for new pack-mates.")
     ] = None
     weight: Annotated[
-        list[float] | None, _option("Plan", "NUMBER", "A manifest's share. Give one for each.")
+        list[float] | None, _option("Plan", "NUMBER", "Each manifest's share; by default its size.")
     ] = None
     weigh_lengths: Annotated[
         bool | None,
@@ -115,7 +114,7 @@ class Job:
     ] = None
     seed: Annotated[int | None, _option("Plan", "N", "Decides the order; by default 0.")] = None
     ranks: Annotated[int | None, _option("Job", "N", "The world size.", min=1)] = None
-    epoch: Annotated[int | None, _option("Job", "N", "The epoch to look at.", min=0)] = None
+    epoch: Annotated[int | None, _option("Job", "N", "The epoch; by default 0.", min=0)] = None
     remainder: Annotated[
         str | None, _option("Job", "RULE", f"For a short last step: {', '.join(REMAINDERS)}.")
     ] = None
@@ -163,16 +162,11 @@ class Job:
 
     def _pair_limits(self) -> None:
         lengths, limits, flag = self.length or [], self.limits, self.limit_flag
-        if len(lengths) <= 1 or len(limits) <= 1:
-            for name, other, values in ("--length", flag, lengths), (flag, "--length", limits):
-                if len(values) > 1:
-                    warn(f"only the last {name} counts; for all to count, give each its {other}")
-                    del values[:-1]
-        elif len(lengths) != len(limits):
-            raise ValueError(
-                f"there are {len(lengths)} --length and {len(limits)} {flag}; give each its own"
-            )
-        else:
+        if max(len(lengths), len(limits)) > 1:
+            if len(lengths) != len(limits):
+                raise ValueError(
+                    f"there are {len(lengths)} --length and {len(limits)} {flag}; give each its own"
+                )
             self.refuse("several --length", "step_size weigh_lengths", "it takes only one")
 
     def _check_mix(self) -> None:

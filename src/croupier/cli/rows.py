@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from croupier._base import checks
@@ -42,7 +44,7 @@ def as_grid(ranks: list[dict[str, Any]]) -> Grid:
 
 def _rows(run: Run, samples: list[int]) -> list[dict[str, Any]]:
     if run.files:
-        return run.files.rows(samples)
+        return [*map(_as_json, run.files.rows(samples))]
     if run.dataset is None:
         return [{} for _ in samples]
     with users_code():
@@ -54,7 +56,10 @@ def _item(dataset: Any, sample: int) -> dict[str, Any]:
         corpus, spans = dataset.spans(sample)
         return {"corpus": corpus, "documents": [span[0] for span in spans], "spans": spans}
     item = dataset[sample]
-    cells = item if isinstance(item, Mapping) else {"item": item}
+    return _as_json(item if isinstance(item, Mapping) else {"item": item})
+
+
+def _as_json(cells: Mapping[Any, Any]) -> dict[str, Any]:
     text = json.dumps({str(name): cells[name] for name in cells}, default=_plain, skipkeys=True)
     row: dict[str, Any] = json.loads(text, parse_constant=str)  # JSON proper has no NaN
     return row
@@ -62,6 +67,8 @@ def _item(dataset: Any, sample: int) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """A number of NumPy or torch as such, and an image or any other object in a few words."""
+    if isinstance(value, date | Decimal):
+        return str(value)
     return value.item() if getattr(value, "ndim", None) == 0 else checks.show(value)
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import croupier as cr
 from croupier._base.plan import Plan
-from croupier.cli.files import Files
 from croupier.cli.job import Job
+from croupier.manifests.files import Files
 from croupier.sampler.sampler import progress_of
 
 

@@ -13,11 +13,10 @@ import numpy as np
 
 import croupier as cr
 from croupier._base import arrays
-from croupier._base.errors import warn
 from croupier._base.mixer import source_weights
-from croupier.cli.files import Files
 from croupier.cli.job import Job
 from croupier.cli.run import Run, call, sampler_lines, seated
+from croupier.manifests.files import Files
 
 
 def from_options(job: Job, announce: Callable[[str], None]) -> Run:
@@ -30,7 +29,7 @@ def from_options(job: Job, announce: Callable[[str], None]) -> Run:
         labels=job.balance_by,
         announce=announce,
     )
-    _note_twice_given(files)
+    _require_distinct(files)
     announce("Planning")
     files.lengths = columns = [arrays.amounts("lengths", column) for column in files.lengths]
     _require_fit(job, files)
@@ -51,11 +50,11 @@ def from_options(job: Job, announce: Callable[[str], None]) -> Run:
     )
 
 
-def _note_twice_given(files: Files) -> None:
-    [(path, times)] = Counter(Path(path).absolute() for path in files.paths).most_common(1)
+def _require_distinct(files: Files) -> None:
+    [(path, times)] = Counter(Path(path).resolve() for path in files.paths).most_common(1)
     if times > 1:
-        warn(
-            f"{path} is given {times} times, so its rows count as different samples; "
+        raise ValueError(
+            f"{path} is given {times} times, so its rows would count as different samples; "
             "give it once, and raise its --weight to draw it more often"
         )
 
@@ -126,12 +125,17 @@ def _require_fit(job: Job, files: Files) -> None:
         if job.pack and (is_broken := lengths != np.floor(lengths)).any():
             row = int(is_broken.argmax())
             raise ValueError(
-                f"--pack needs whole lengths, but {files.describe(row)} has {lengths[row]}; "
+                f"--pack needs whole lengths, but {_describe(files, row)} has {lengths[row]}; "
                 "use a column of tokens or frames, or --budget"
             )
         if not job.oversize and lengths[row := int(lengths.argmax())] > limit:
             raise ValueError(
-                f"{job.limit_flag} is {limit}, but {files.describe(row)} has length {lengths[row]} "
-                f"(rows above it: {(lengths > limit).sum():,}); raise it"
+                f"{job.limit_flag} is {limit}, but {_describe(files, row)} has length "
+                f"{lengths[row]} (rows above it: {(lengths > limit).sum():,}); raise it"
                 + ("" if job.step_size else ", or pass --oversize skip or alone")
             )
+
+
+def _describe(files: Files, sample: int) -> str:
+    path, row = files.locate(sample)
+    return f"row {row} of {path}" if files.are_several else f"row {row}"

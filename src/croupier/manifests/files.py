@@ -2,7 +2,8 @@
 
 import glob
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, groupby
 from os import PathLike, fspath
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from croupier.cli.manifest import Manifest
+from croupier.manifests import values
+from croupier.manifests.formats import open_table
+from croupier.manifests.table import Table
 
 
 class Files:
@@ -34,22 +36,24 @@ class Files:
         groups = [_matches(fspath(source)) for source in sources]
         self.paths = [path for group in groups for path in group]
         self.are_several = self.paths != [fspath(sources[0])]
-        wanted = [*(lengths or ()), *([] if labels is None else [labels])]
-        self._open = partial(Manifest, format=format, wanted=wanted, header=header)
-        self._last: tuple[str, Manifest] | None = None
+        label_names = [] if labels is None else [labels]
+        self._options = format, header, [*(lengths or ()), *label_names]
         self._starts, columns, classes = [0], [], []
         for number, path in enumerate(self.paths, 1):
             announce(f"Reading file {number:,} of {len(self.paths):,}")
-            manifest = self._manifest(path)
-            lengths = [_length_name(manifest)] if lengths is None else lengths
-            columns.append([manifest.lengths(name) for name in lengths])
-            classes += [] if labels is None else [manifest.labels(labels)]
-            self._starts.append(self._starts[-1] + manifest.size)
+            with self._open(path) as table:
+                lengths = [table.only_length()] if lengths is None else lengths
+                size, cells = table.columns([*map(table.place, [*lengths, *label_names])])
+                if not size:
+                    raise ValueError("it has no samples")
+                columns.append([*map(partial(values.lengths, table), lengths, cells)])
+                classes += [] if labels is None else values.labels(labels, cells[-1])
+            self._starts.append(self._starts[-1] + size)
         self.size, self.length_names = self._starts[-1], list(lengths or ())
         firsts = [self._starts[first] for first in accumulate(map(len, groups), initial=0)]
         self.sizes: list[int] = np.diff(firsts).tolist()  # of the sources
-        self.lengths = [_joined(pieces) for pieces in zip(*columns, strict=True)]
-        self.labels = _joined(classes) if classes else None
+        self.lengths = [np.concatenate(pieces) for pieces in zip(*columns, strict=True)]
+        self.labels = values.classes(classes) if classes else None
 
     def locate(self, sample: int) -> tuple[str, int]:
         """Its file, and its row in that."""
@@ -61,41 +65,27 @@ class Files:
         number = bisect_right(self._starts, sample) - 1
         return self.paths[number], sample - self._starts[number]
 
-    def describe(self, sample: int) -> str:
-        path, row = self.locate(sample)
-        return f"row {row} of {path}" if self.are_several else f"row {row}"
-
     def rows(self, samples: Sequence[int]) -> list[dict[str, Any]]:
         """Each one's cells, by column."""
         places, found = list(map(self.locate, samples)), {}
-        for path, own in groupby(sorted(places), key=lambda place: place[0]):
-            found[path] = self._manifest(path).rows([row for _, row in own])
+        for path, own in groupby(sorted(set(places)), key=lambda place: place[0]):
+            with self._open(path) as table:
+                numbers = [row for _, row in own]
+                found[path] = dict(zip(numbers, table.pick(numbers), strict=True))
         return [found[path][row] for path, row in places]
 
-    def _manifest(self, path: str) -> Manifest:
-        if self._last is None or self._last[0] != path:
-            self._last = path, self._open(path)
-        return self._last[1]
+    @contextmanager
+    def _open(self, path: str) -> Iterator[Table]:
+        try:
+            yield open_table(Path(path), *self._options)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
 
 
 def _matches(source: str) -> list[str]:
-    if Path(source).exists() or glob.escape(source) == source:
+    if Path(source).is_file():
         return [source]
     found = map(Path, glob.glob(source, recursive=True))  # noqa: PTH207 (it may be absolute)
     if paths := sorted(path.as_posix() for path in found if path.is_file()):
         return paths
     raise FileNotFoundError(f"{source} is not a file, and matches none in {Path.cwd()}")
-
-
-def _length_name(manifest: Manifest) -> str:
-    if (name := manifest.length_name) is None:
-        names = ", ".join(map(repr, manifest.names))
-        raise ValueError(f"name the lengths with --length: one of {names}")
-    return name
-
-
-def _joined(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """Labels are ints only if those of all files are."""
-    if len({piece.dtype for piece in pieces}) > 1:
-        pieces = [np.array([*map(str, piece.tolist())], object) for piece in pieces]
-    return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
