@@ -4,13 +4,17 @@ PEERS := .venv-bench
 BIN := $(VENV)/bin
 KERNELS := setup.py $(wildcard $(addprefix src/croupier/_kernels/*.,c h pyx pxi))
 
-.PHONY: demo test lint docs bench sanitize package
+.PHONY: demo test quick lint docs bench sanitize package
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo/kill_and_resume.py
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: $(VENV)/.dev
+	HYPOTHESIS_PROFILE=glance $(BIN)/pytest -q -n 2 -k "not (battery or histograms or two_real_ranks)" \
+		$(addprefix tests/,orders batches changes sampler test_laws.py frozen/test_frozen.py)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

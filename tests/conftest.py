@@ -9,6 +9,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("glance", settings.get_profile("quick"), max_examples=12)
 settings.register_profile("long", settings.get_profile("quick"), max_examples=3000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

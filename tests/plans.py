@@ -213,7 +213,7 @@ def splits(draw):
         costs, padded = draw(st.none() | lengths), draw(st.booleans())
         limit = limit or {"micro_batches": micro_batches}
         split = cr.Split(draw(lengths), costs=costs, padded=padded, **limit)
-    remainders = ["spread"] if split._padded or split._budget else ["spread", "pad", "drop"]
+    remainders = ["spread"] if split.padded or split.budget else ["spread", "pad", "drop"]
     return {"split": split, "remainder": draw(st.sampled_from(remainders))}
 
 

@@ -1,16 +1,60 @@
+import ast
+import graphlib
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import croupier as cr
+
+ROOT = Path(cr.__file__).parent
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): [
+        *ast.walk(ast.parse(path.read_bytes()))
+    ]
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imported(node):
+    if isinstance(node, ast.ImportFrom):
+        names = (f"{node.module}.{alias.name}" for alias in node.names)
+        return [name if name in MODULES else node.module for name in names]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def test_no_files_import_each_other_in_a_circle_even_lazily():
+    graph = {name: {each for node in MODULES[name] for each in imported(node)} for name in MODULES}
+    assert "croupier.reporting.report" in graph["croupier"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def private_members(*layers, own):
+    return {
+        node.attr
+        for name, nodes in MODULES.items()
+        if name.partition(".")[2].startswith(layers)
+        for node in nodes
+        if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[-1] != "_"
+        if (ast.unparse(node.value) == "self") == own
+    }
+
+
+def test_no_adapter_report_or_command_reads_a_private_member_of_the_core():
+    core = private_members(
+        "_base", "plans", "changes", "public", "orders", "batches", "sampler", own=True
+    )
+    assert {"_plan", "_cursor"} <= core
+    outside = private_members("frameworks", "reporting", "cli", own=False)
+    assert outside & core <= {"_sampler", "_replace", "_shares"}  # of Lightning, tuples, reports
 
 
 def test_importing_loads_nothing_that_only_some_jobs_use():
     code = "import sys, croupier; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()
     assert "croupier.sampler" in loaded
-    assert not {"croupier.reporting", "croupier.tokens", "croupier.changes"} & set(loaded)
+    assert not {"croupier.reporting", "croupier.tokens"} & set(loaded)
 
 
 def test_every_public_name_is_there_and_no_other():

@@ -19,7 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier._base.plan import drawn, parts_of
+from croupier._base.samples import drawn
+from croupier.public import wrap
 from tests.plans import BATCHES, DATASET, PLANS, flat, items_of, job, quietly, splits
 
 epochs = st.integers(0, 4)
@@ -98,7 +99,7 @@ def test_under_any_split_each_batch_is_one_step_of_the_job(kind, data):
     for k, (batch, *step) in enumerate(zip(batches, *passes, strict=True)):
         assert step == [samplers[0].step(k, rank=rank) for rank in range(ranks)]
         assert totals[k][1:] == (len(flat(step)), sum(flat(step)))
-        parts = [part for own in step for part in (own if split._nests else [own])]
+        parts = [part for own in step for part in (own if split.nests else [own])]
         assert all(parts)
         if remainder == "spread":
             assert step == split.share(batch, ranks)
@@ -114,35 +115,35 @@ def test_under_any_split_each_batch_is_one_step_of_the_job(kind, data):
 def test_the_contracts_flags_and_samples_are_true(kind, data):
     plan = data.draw(PLANS[kind])
     first, *later = [items_of(plan, epoch) for epoch in range(5)]
-    possible = set(np.flatnonzero(drawn(plan, "lengths", DATASET)).tolist())
+    possible = set(np.flatnonzero(drawn(plan._plan.samples(), "lengths", DATASET)).tolist())
     is_foreseen = "order_from" not in repr(plan)  # only its first epoch is known in advance
     assert possible >= set(flat([first, later])) or not is_foreseen
-    assert all(isinstance(item, list) == plan._is_batched for item in first)
-    assert plan._read_ahead >= 1
+    assert all(isinstance(item, list) == plan._plan.facts.is_batched for item in first)
+    assert plan._plan.facts.read_ahead >= 1
     for items in later:
-        assert not plan._same_length or len(items) == len(first)
-        assert not plan._same_every_epoch or items == first
-        assert not plan._same_samples or (sorted(items), possible) == (sorted(first), set(first))
+        assert not plan._plan.facts.same_length or len(items) == len(first)
+        assert not plan._plan.facts.same_every_epoch or items == first
+        assert not plan._plan.facts.same_samples or (sorted(items), possible) == (
+            sorted(first),
+            set(first),
+        )
         if isinstance(plan, cr.Order) and is_foreseen:
-            assert max(items, default=-1) < plan._index_bound
+            assert max(items, default=-1) < plan._plan.facts.bound
 
 
 @law
 def test_the_contracts_parts_and_limit_are_true(kind, data):
     plan, epoch = data.draw(PLANS[kind]), data.draw(epochs)
     items = items_of(plan, epoch)
-    if plan._inner is not None:
-        assert any(plan._inner is part for part in plan._call.inputs)
-    if plan._reorders:
-        assert sorted(items) == sorted(items_of(plan._inner, epoch))
-    if plan._cycles:
-        first = items_of(plan._inner)
-        assert items_of(plan)[: len(first)] == first[: len(plan)]
-    if isinstance(plan, cr.Batches) and plan._order is not None:
-        given, dealt = Counter(items_of(plan._order, epoch)), Counter(flat(items))
-        drops = any(part._drops_last for part in parts_of(plan))
-        assert dealt <= given if drops else dealt == given
-    lengths, most = plan._limit()
+    inside = plan._plan
+    assert inside.inner is None or inside.inner.call in inside.call.inputs
+    if isinstance(plan, cr.Batches) and inside.reorders:
+        assert sorted(items) == sorted(items_of(wrap(inside.inner), epoch))
+    if isinstance(plan, cr.Batches) and inside.order:
+        given, dealt = Counter(items_of(wrap(inside.order), epoch)), Counter(flat(items))
+        assert dealt <= given if inside.facts.drops_last else dealt == given
+        assert wrap(inside.over(inside.inner)) == plan
+    lengths, most = plan._plan.facts.limit
     if most is not None:
         assert all(len(batch) == 1 or lengths[batch].sum() <= most for batch in items)
 
@@ -150,15 +151,15 @@ def test_the_contracts_parts_and_limit_are_true(kind, data):
 @law
 def test_the_contracts_draws_count_what_each_source_has_given(kind, data):
     plan, epoch = data.draw(PLANS[kind]), data.draw(epochs)
-    if not (sources := plan._sources()):
+    if not (sources := plan._plan.facts.sources):
         return
     length = len(items_of(plan, epoch))
-    counts = [plan._draws(epoch, range(stop)) for stop in range(length + 1)]
+    counts = [plan._plan.draws(epoch, range(stop)) for stop in range(length + 1)]
     assert counts[0].shape == (len(sources),)
     assert (np.diff(counts, axis=0) > -1e-9).all()
     if length:
-        assert counts[-1] == pytest.approx(plan._draws(epoch + 1, range(0)))
-    if plan._is_batched == sources[0]._is_batched:
+        assert counts[-1] == pytest.approx(plan._plan.draws(epoch + 1, range(0)))
+    if plan._plan.facts.is_batched == sources[0].facts.is_batched:
         assert (counts[-1] - counts[0]).sum() == pytest.approx(length)
 
 

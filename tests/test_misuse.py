@@ -25,9 +25,8 @@ def warns_once(cure):
 @pytest.mark.parametrize("cut", [islice, lambda steps, n: zip(range(n), steps, strict=False)])
 def test_breaking_off_the_same_epoch_again_and_again(plan, tracked, cut):
     sampler = cr.Sampler(plan, batch_size=10)
-    with warns_once("epochs.*set_epoch.*cycle"):
-        for _ in range(20):
-            list(cut(sampler.track(sampler) if tracked else sampler, 10))
+    with pytest.raises(RuntimeError, match=r"epochs.*set_epoch.*cycle"):
+        [list(cut(sampler.track(sampler) if tracked else sampler, 10)) for _ in range(10)]
     assert sampler.epoch == 0
 
 
@@ -151,8 +150,8 @@ def test_counting_steps_after_a_resume_between_two(ask):
     state = {**cr.Sampler(cr.indices(40)).state_dict(), "position": 6}
     between, aligned = (cr.Sampler(cr.indices(40), batch_size=size) for size in (4, 3))
     between.load_state_dict(state), aligned.load_state_dict(state)
-    assert between.step(1, epoch=1) == [4, 5, 6, 7]
+    assert between.step(1, epoch=0) == [4, 5, 6, 7]
     ask(aligned, 1)
     next(iter(between))
-    with warns_once("load the state"):
-        ask(between, 1), ask(between, 2)
+    with pytest.raises(ValueError, match="load the state"):
+        ask(between, 1)

@@ -88,8 +88,8 @@ def test_a_large_index_beside_a_float_stays_itself():
 
 def test_a_mix_of_many_sources_calls_each_a_few_times(monkeypatch):
     parts, calls = cr.parts([1000] * 2000), []
-    take = parts[0]._take
-    monkeypatch.setattr(parts[0], "_take", lambda *args: calls.append(args) or take(*args))
+    take = parts[0]._plan.take
+    monkeypatch.setattr(parts[0]._plan, "take", lambda *args: calls.append(args) or take(*args))
     order = cr.mix(parts, size=500_000).cycle(500_000)
     assert len(order.to_numpy()) == sum(map(len, cr.Sampler(order, batch_size=100)))
     assert len(calls) <= 8  # blocks of a fixed size made over 30

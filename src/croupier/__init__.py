@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from croupier._base.errors import StateError
 from croupier.batches.balancing import balance
-from croupier.batches.batches import Batches
 from croupier.batches.by_class import class_batches
 from croupier.batches.by_group import batch_by_group
 from croupier.batches.by_length import batch_by_length
@@ -17,19 +16,19 @@ from croupier.batches.edges import bucket_edges
 from croupier.batches.made import batches_from
 from croupier.batches.mixing import mix_batches
 from croupier.batches.packing import pack, pieces
-from croupier.orders.cached import order_from
 from croupier.orders.capping import cap_weights
 from croupier.orders.classes import balanced, repeat_factors
 from croupier.orders.dividing import divide
+from croupier.orders.made import order_from
 from croupier.orders.mixing import mix
-from croupier.orders.order import Order
 from croupier.orders.sources import concat, indices, parts, subset, where
 from croupier.orders.weighting import repeated, weighted
+from croupier.public import Batches, Order
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
 
 if TYPE_CHECKING:
-    from croupier.reporting.figures import Report
+    from croupier.reporting.presenting import Report
     from croupier.reporting.report import report
 else:
     # Every rank and worker imports croupier, and few of them report.

@@ -210,8 +210,8 @@ def test_samples_that_cannot_fill_a_batch_are_refused_with_the_remedy(count, opt
 def test_a_change_that_leaves_too_few_for_min_size_names_at():
     new = shuffled([1] * 5, 10, min_size=2)
     with pytest.raises(ValueError, match=r"it has 1; .*move its `at`"):
-        new._order.batch(2).then(new, at=2).tolist()
-    assert [*map(len, new._order.batch(2).then(new, at=1).tolist())] == [2, 3]
+        cr.Order(new._plan.order).batch(2).then(new, at=2).tolist()
+    assert [*map(len, cr.Order(new._plan.order).batch(2).then(new, at=1).tolist())] == [2, 3]
 
 
 def test_min_size_judges_only_the_samples_that_are_batched():

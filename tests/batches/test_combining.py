@@ -32,8 +32,12 @@ def test_cycle_has_one_length_and_loses_nothing(plan, size):
 
 def test_whole_passes_of_a_fixed_plan_are_the_same_in_every_epoch():
     fixed, shuffled = cr.indices(6).batch(2), cr.indices(6).shuffle().batch(2)
-    assert [size for size in range(8) if fixed.cycle(size)._same_every_epoch] == [0, 3, 6]
-    assert not shuffled.cycle(3)._same_every_epoch
+    assert [size for size in range(8) if fixed.cycle(size)._plan.facts.same_every_epoch] == [
+        0,
+        3,
+        6,
+    ]
+    assert not shuffled.cycle(3)._plan.facts.same_every_epoch
 
 
 def test_an_endless_cycle_is_lazy():
@@ -116,7 +120,7 @@ def test_interleave_gives_each_rank_one_unbroken_run(plan, runs, epoch):
     turns = plan.interleave(runs)
     batches = turns.tolist(epoch)
     assert [batch for run in range(runs) for batch in batches[run::runs]] == plan.tolist(epoch)
-    assert turns._order is plan._order
+    assert turns._plan.order is plan._plan.order
 
 
 def test_interleave_is_lazy_over_lazy_batches():
@@ -140,5 +144,5 @@ def test_with_windows_each_rank_reads_shards_of_its_own():
 @given(data=st.data())
 def test_batches_depend_on_the_items_alone(kind, data):
     plan = data.draw(BATCHED[kind])
-    again = quietly(plan._call.again)(cr.subset(items_of(plan._order, 2)))
+    again = quietly(plan._plan.call.again)(cr.subset(items_of(cr.Order(plan._plan.order), 2)))
     assert again.tolist() == plan.tolist(2)

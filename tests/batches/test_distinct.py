@@ -103,8 +103,8 @@ def test_an_epoch_that_misses_the_count_takes_the_batches_of_the_search(drops, m
 @pytest.mark.parametrize("count", [0, 1, 7, 200])
 def test_the_batches_depend_on_the_items_alone(count, drops):
     plan = distinct(RANDOM.randint(0, 60, (200, 2)), 7, drop_last=drops)
-    items = plan._order.to_numpy(2)[:count]
-    batches = plan._call.again(cr.order_from(lambda _: items, name="left")).tolist()
+    items = cr.Order(plan._plan.order).to_numpy(2)[:count]
+    batches = plan._plan.call.again(cr.order_from(lambda _: items, name="left")).tolist()
     assert count < 200 or batches == plan.tolist(2)
     assert drops or sorted(flat(batches)) == sorted(items)
 
@@ -113,7 +113,7 @@ def test_batches_follow_the_order_and_are_new_in_each_epoch():
     assert cr.batch_distinct(cr.indices(6), range(6), 2).tolist() == [[0, 1], [2, 3], [4, 5]]
     plan = distinct(RANDOM.randint(0, 1500, (2000, 2)), 10)
     assert len(mates(plan.tolist(0)) & mates(plan.tolist(1))) < 0.01 * len(mates(plan.tolist(0)))
-    means = [np.mean(batch) for batch in plan._call.again(cr.indices(2000)).tolist()]
+    means = [np.mean(batch) for batch in plan._plan.call.again(cr.indices(2000)).tolist()]
     assert np.corrcoef(means, range(len(means)))[0, 1] > 0.95
 
 

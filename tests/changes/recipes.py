@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import croupier as cr
 from croupier import tokens
-from croupier.orders.mixing import Mix
+from croupier._base.mixer import Mixture
 from tests import plans
 from tests.changes.model import Recipe, Run
 from tests.plans import lengths, maybe, per_sample, some
@@ -65,10 +65,10 @@ def mixes(draw, sources):
 
 
 def is_steady(order):
-    return order._same_samples and not isinstance(order, Mix)
+    return order._plan.facts.same_samples and not isinstance(order._plan, Mixture)
 
 
-ORDERS = plans.simple.filter(lambda order: order._call.name != "cycle")  # a recipe adds that
+ORDERS = plans.simple.filter(lambda order: order._plan.call.name != "cycle")  # a recipe adds that
 
 
 def unbatched(orders):

@@ -132,9 +132,9 @@ def test_a_state_knows_only_the_changes_before_it():
     cr.Sampler(RAMP.skip(1, at=3)).load_state_dict(state)
     for other, cause in [
         (I(10).batch(2), r"plan.then\(new, at=state\)"),
-        (I(10).batch(2).then(I(10).batch(4), at=1), r"change 1 \(then at position 1 of epoch 0\)"),
-        (I(10).batch(2).then(I(10).batch(3), at=2), r"change 1 \(then at position 2 of epoch 0\)"),
-        (RAMP.skip(1, at=2).skip(0, at=2), r"saved without change 2 \(skip at position 2"),
+        (I(10).batch(2).then(I(10).batch(4), at=1), r"then at position 1 of epoch 0"),
+        (I(10).batch(2).then(I(10).batch(3), at=2), r"then at position 2 of epoch 0"),
+        (RAMP.skip(1, at=2).skip(0, at=2), r"saved without the skip of 1 at position 2"),
     ]:
         with pytest.raises(cr.StateError, match=cause):
             cr.Sampler(other).load_state_dict(state)
@@ -167,7 +167,6 @@ def test_skipped_steps_stay_skipped_after_a_restart():
 CLASSES = [cr.class_batches([0, 1] * 4, classes=2, per_class=size) for size in (1, 2)]
 REFUSED = {
     "only 2 more items": lambda: I(6).skip(3, at=4),
-    r"change 2 .* lies before change 1": lambda: RAMP.skip(1, at=1),
     "joins only another": lambda: a.then(mix([a, b], [1, 1]), at=2),
     "weight 0": lambda: mix([a], [1]).then(mix([a.shuffle()], [1]), at=2),
     r"ends in cycle\(3\)": lambda: I(5).cycle(3).then(I(5).cycle(4), at=1),

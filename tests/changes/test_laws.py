@@ -62,7 +62,7 @@ def test_a_changed_plan_is_dealt_and_reported_like_any_other(kind, data):
     plan, run = data.draw(chains(kind))
     epoch = data.draw(st.integers(0, run.place[0]))
     options = {"batch_size": data.draw(st.none() | st.integers(1, 3))}
-    if plan._is_batched and data.draw(st.booleans()):
+    if plan._plan.facts.is_batched and data.draw(st.booleans()):
         options = {"split": cr.Split() if "token" in kind else data.draw(splits())["split"]}
     samplers = job(plan, data.draw(st.integers(1, 4)), **options)
     for sampler in samplers:

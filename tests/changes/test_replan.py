@@ -49,9 +49,51 @@ def test_a_refused_plan_leaves_the_sampler_as_it_was():
 
 def test_every_rank_refuses_where_uneven_ranks_stand_apart():
     for sampler in job(cr.indices(5), 2, remainder="uneven"):
-        list(islice(sampler, 2))
+        list(islice(steps := iter(sampler), 2))
         with pytest.raises(cr.StateError, match="different places"):
             sampler.replan(sampler.plan.then(cr.indices(9), at=sampler.state_dict()))
+        list(steps)
+        sampler.replan(sampler.plan.then(cr.indices(9), at=sampler.state_dict()))
+        assert len(list(sampler)) == 5 - sampler.rank
+
+
+def test_removing_a_skip_that_ended_the_epoch_reopens_it():
+    sampler, seen = cr.Sampler(cr.indices(6).skip(2, at=4)), []
+    for _ in sampler.epochs(1):
+        seen += sampler
+        sampler.replan(cr.indices(6))
+    assert seen == list(range(6))
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_each_stage_has_its_own_min_size(is_reversed):
+    order = cr.indices(8)
+    stages = [order.batch(2), cr.batch_by_length(order, [1] * 8, 2, min_size=2)]
+    first, second = stages[:: -1 if is_reversed else 1]
+    sampler = job(first.then(second, at=2), 2, split=cr.Split())[0]
+    assert [*map(len, sampler)] == [1, 1, 2, 2][:: -1 if is_reversed else 1]
+
+
+def test_changes_come_in_any_sequence_and_keep_their_places():
+    order = cr.indices(20)
+    ramp = order.batch(2).then(order.batch(4), at=3)
+    plan = ramp.skip(1, at=1)
+    assert plan.tolist() == [
+        [0, 1],
+        [4, 5],
+        [6, 7],
+        [8, 9, 10, 11],
+        [12, 13, 14, 15],
+        [16, 17, 18, 19],
+    ]
+    assert plan == order.batch(2).skip(1, at=1).then(order.batch(4), at=3)
+    assert plan.changes == [((0, 1), None, 1), ((0, 3), order.batch(4), None)]
+    assert plan.without(plan.changes[0]) == ramp
+    assert ramp.without(ramp.changes[0]).cycle(2) == order.batch(2).cycle(2)
+    with pytest.raises(ValueError, match=r"has no skip of 1 at position 1.*\.changes"):
+        ramp.without(plan.changes[0])
+    with pytest.raises(ValueError, match=r"plan.without. then at position 3"):
+        ramp.skip(9, at=1)
 
 
 def test_a_split_need_not_fit_samples_that_only_the_past_held():

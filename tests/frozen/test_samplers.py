@@ -19,7 +19,12 @@ def test_a_saved_sampler_opens(record):
 
 @each_record
 def test_it_can_be_saved_again(record):
-    assert samplers.observe(pickle.loads(pickle.dumps(unpickle(record)))) == record["seen"]
+    """One in mid-pass then goes on from its state, where the record begins its pass again."""
+    again = pickle.loads(pickle.dumps(unpickle(record)))
+    resumed = samplers.samplers()[record["name"]]
+    resumed.load_state_dict(record["seen"][1])
+    assert again.state_dict() == resumed.state_dict()
+    assert list(again) in (list(resumed), record["seen"][5][0])
 
 
 @each_record

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
-from croupier.orders.mixing import Mix
+from croupier._base.mixer import Mixture
 
 sources = st.lists(st.tuples(st.integers(1, 60), st.integers(1, 9)), min_size=1, max_size=9)
 
@@ -33,11 +33,13 @@ def test_an_epoch_holds_that_epoch_of_each_source_in_its_sequence(pairs, epoch):
     items, drawn = plan.to_numpy(epoch), sources_of(plan, sizes, epoch)
     for source, part in enumerate(parts):
         assert items[drawn == source].tolist() == part.to_numpy(epoch).tolist()
-    assert plan._same_samples
-    assert not isinstance(plan, Mix)
+    assert plan._plan.facts.same_samples
+    assert not isinstance(plan._plan, Mixture)
     for dealt in [range(len(plan) // 2), range(len(plan)), np.arange(len(plan))[::-3].copy()]:
         counts = np.bincount(drawn[dealt], minlength=len(sizes))
-        assert plan._draws(epoch, dealt).tolist() == (np.multiply(sizes, epoch) + counts).tolist()
+        assert (
+            plan._plan.draws(epoch, dealt).tolist() == (np.multiply(sizes, epoch) + counts).tolist()
+        )
 
 
 @pytest.mark.parametrize("count", [3, 20, 2000])
@@ -47,15 +49,15 @@ def test_the_sources_that_are_left_keep_their_ratio(count):
     plan, ends = once(sizes, weights), np.sort(sizes / weights)
     for time in [ends[0] / 2, *(ends[:-1] + np.diff(ends) / 2)[:: count // 20 + 1]]:
         ideal = np.minimum(weights * time, sizes)
-        assert np.abs(plan._draws(0, range(round(ideal.sum()))) - ideal).max() < 6
+        assert np.abs(plan._plan.draws(0, range(round(ideal.sum()))) - ideal).max() < 6
 
 
 def test_it_is_lazy_at_any_size_and_any_weights():
     sizes = [10**15, 3, 2**61]
     plan = once(sizes, [1e-30, 5, 1])
     assert plan.take([len(plan) - 1, len(plan) - 10**14]).tolist() == [10**15 - 1, 9 * 10**14]
-    assert plan._draws(1, range(len(plan))).tolist() == [2 * size for size in sizes]
-    assert plan._draws(10, range(0)).tolist() == pytest.approx([10 * size for size in sizes])
+    assert plan._plan.draws(1, range(len(plan))).tolist() == [2 * size for size in sizes]
+    assert plan._plan.draws(10, range(0)).tolist() == pytest.approx([10 * size for size in sizes])
 
 
 def test_no_rank_is_skewed_after_a_source_has_run_out():
@@ -80,11 +82,11 @@ def test_shares_may_be_of_lengths():
 
 
 def test_its_mean_length_goes_by_the_sizes_and_not_the_weights():
-    assert once([3, 1], [1, 9])._mean(np.array([1, 1, 1, 5])) == 2
+    assert once([3, 1], [1, 9])._plan.mean(np.array([1, 1, 1, 5])) == 2
 
 
 def test_it_has_the_same_samples_only_if_its_sources_do():
-    assert not cr.mix([cr.weighted([1, 2])], replacement=False)._same_samples
+    assert not cr.mix([cr.weighted([1, 2])], replacement=False)._plan.facts.same_samples
 
 
 @pytest.mark.parametrize("option", [{"size": 4}, {"phases": {1: [1, 2]}}])

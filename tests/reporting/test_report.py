@@ -324,7 +324,9 @@ def test_what_drop_last_leaves_out_of_a_stream_is_never_a_false_0(wrap):
 
 def test_each_of_the_two_epochs_is_planned_once(monkeypatch):
     plan, epochs = cr.batch_by_length(cr.indices(9).shuffle(), range(9), 20), []
-    plan_epoch = plan._plan
-    monkeypatch.setattr(plan, "_plan", lambda epoch: epochs.append(epoch) or plan_epoch(epoch))
+    plan_epoch = plan._plan._plan
+    monkeypatch.setattr(
+        plan._plan, "_plan", lambda epoch: epochs.append(epoch) or plan_epoch(epoch)
+    )
     cr.report(cr.Sampler(plan))
     assert sorted(epochs) == [0, 1]

@@ -42,10 +42,10 @@ def plans(draw, kinds, least=0):
     plan, epoch, position, places = fresh(), 0, 0, []
     for _ in range(draw(st.integers(least, 4))):
         position += draw(st.integers(0, 6))
-        if position >= plan._length(epoch):
+        if position >= plan.length(epoch):
             epoch, position = epoch + 1, 0
         places.append(at := (epoch, position))
-        count = draw(st.none() | st.integers(0, min(3, plan._length(epoch) - position)))
+        count = draw(st.none() | st.integers(0, min(3, plan.length(epoch) - position)))
         plan = plan.then(fresh(), at=at) if count is None else plan.skip(count, at=at)
     return plan, places
 
@@ -56,7 +56,7 @@ def flat(items):
 
 def drawn(items, plan):
     """By source. A mix of batches counts them."""
-    is_of_batches = plan._sources()[0]._is_batched
+    is_of_batches = plan._plan.facts.sources[0].facts.is_batched
     counts = Counter(
         each // 10 for each in ([b[0] for b in items] if is_of_batches else flat(items))
     )
@@ -95,8 +95,8 @@ def test_each_stage_has_what_its_items_hold(made, epoch, ranks):
 )
 def test_arithmetic_gives_what_a_walk_does(made, epoch, ranks, remainder, splits):
     plan, _ = made
-    assume(min(map(plan._length, range(4))) >= ranks)
-    split = cr.Split() if splits and plan._is_batched else None
+    assume(min(map(plan.length, range(4))) >= ranks)
+    split = cr.Split() if splits and plan._plan.facts.is_batched else None
     sampler = cr.Sampler(plan, rank=0, world_size=ranks, remainder=remainder, split=split)
     sampler.set_epoch(epoch)
     walked = cr.report(sampler).to_dict()

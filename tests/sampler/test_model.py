@@ -1,146 +1,199 @@
-"""A whole job, put through any sequence of operations, against a model made of plain lists."""
+"""A whole job, put through any sequence of operations, against a model made of plain lists.
+
+The model knows a place and a list of changes. Each step must hold the next items of the plan that
+makes those changes in sequence, which tests/changes/test_laws.py checks item by item.
+"""
 
 import json
-import warnings
+import pickle
+from collections import Counter
+from itertools import islice
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tests.plans import flat, items_of, job, plans, quietly, splits
+import croupier as cr
+from tests import plans
+from tests.changes.recipes import KINDS, families
+from tests.plans import flat, job, splits
 from tests.sampler.loaders import Prefetching
 
-geometries = st.tuples(
-    st.integers(1, 5),
-    st.none() | st.integers(1, 3),
-    st.sampled_from(["spread", "spread", "pad", "drop", "uneven"]),
-    st.none() | st.integers(0, 4),
-    st.none() | splits(),
-)
+LAST_EPOCH = 10**6
+
+
+def in_sequence(plan, changes):
+    for at, new, count in changes:
+        plan = plan.skip(count, at=at) if new is None else plan.then(new, at=at)
+    return plan
 
 
 class Job(RuleBasedStateMachine):
-    @initialize(plan=plans, geometry=geometries)
-    def start(self, plan, geometry):
-        self.plan = plan
-        self.launch(geometry)
-        self.move(0, 0)
-        self.saved = self.samplers[0].state_dict()
+    @initialize(data=st.data(), kind=st.sampled_from([*KINDS, "any", "any"]))
+    def start(self, data, kind):
+        self.has_lengths = "token" not in kind
+        if kind == "any":
+            self.base = data.draw(plans.plans | plans.at_least_two)
+            self.news = st.just(self.base)
+        else:
+            self.news = data.draw(families(kind)).map(lambda recipe: recipe.plan())
+            self.base = data.draw(self.news)
+        self.plan, self.place = self.base, (0, 0)
+        self.launch(data)
+        self.save()
 
-    def launch(self, geometry):
-        self.ranks, batch_size, self.remainder, ahead, split = geometry
-        self.stride = self.ranks * (batch_size or 1)
-        has_a_step = self.plan._same_length and len(self.plan) >= self.stride
-        if self.remainder == "drop" and not has_a_step:
-            self.remainder = "pad"
-        options = {"batch_size": batch_size, "remainder": self.remainder}
-        self.is_split = split is not None and self.plan._is_batched and self.plan._min_size() == 1
-        if self.is_split:  # its own remainder never changes the steps
-            options, self.stride, self.remainder = split, 1, "spread"
-        self.samplers = job(self.plan, self.ranks, **options)
+    def launch(self, data):
+        facts, self.micro_batches = self.plan._plan.facts, 0
+        remainder = data.draw(st.sampled_from(["spread", "spread", "pad"]))
+        options = {"batch_size": data.draw(st.none() | st.integers(1, 3)), "remainder": remainder}
+        if facts.is_batched and data.draw(st.booleans()):
+            has_lengths = self.has_lengths and facts.min_size == 1
+            split = data.draw(splits())["split"] if has_lengths else cr.Split(micro_batches=2)
+            options = {"split": split, "min_size": None if split.budget else data.draw(plans.maybe)}
+            self.micro_batches = data.draw(st.sampled_from([0, split.micro_batches or 0]))
+        elif not facts.is_batched:
+            options["min_size"] = data.draw(st.integers(1, options["batch_size"] or 1))
+        self.samplers = job(self.plan, data.draw(st.integers(1, 3)), **options)
+        ahead = data.draw(st.integers(0, 4))
+        self.is_tracked = bool(self.micro_batches) or data.draw(st.booleans())
         self.loaders = [
-            each if ahead is None else each.track(Prefetching(each, ahead))
+            each.track(Prefetching(each, ahead), flat=bool(self.micro_batches))
+            if self.is_tracked
+            else each
             for each in self.samplers
         ]
+        self.loops = [self.loop(each) for each in self.loaders]
+        self.is_running, self.begun = False, []  # the micro-batches of a step so far
 
-    def move(self, epoch, position, moves_on=False):
-        self.epoch, self.origin, self.position = epoch, position, position
-        self.items = items_of(self.plan, epoch)
-        self.moves_on, self.has_completed = moves_on, False
+    def loop(self, loader):
+        """As the manual has it. It stops at None after each pass."""
+        for _ in loader.sampler.epochs(LAST_EPOCH):
+            for step in loader:  # noqa: UP028
+                yield step
+            yield None
 
-    def steps_for(self, items):
-        return items // self.stride if self.remainder == "drop" else -(-items // self.stride)
+    @rule(steps=st.integers(1, 6))
+    def train(self, steps):
+        for _ in range(steps):
+            step, self.is_running = [next(each) for each in self.loops], True
+            if None in step:
+                assert step == [None] * len(step)
+                self.check_end()
+                continue
+            self.begun.append(step)
+            if len(self.begun) >= self.micro_batches:
+                self.check(flat(self.begun))
+                self.begun = []
+            elif self.found != self.place:  # the first step of an epoch has begun
+                assert self.place[1] == self.plan.length(self.place[0])
+                self.place = self.found[0], 0
 
-    @rule(limit=st.integers(1, 12))
-    def iterate(self, limit):
-        """Makes up to `limit` steps, and so either breaks off or completes the pass."""
-        if self.moves_on:
-            self.move(self.epoch + 1, 0)
-        steps = self.steps_for(len(self.items) - self.origin)
-        completes = limit >= steps - (self.remainder == "uneven")
-        passes = [iter(loader) for loader in self.loaders]
-        got = [list(each) if completes else [next(each) for _ in range(limit)] for each in passes]
-        self.position = self.samplers[0].state_dict()["position"]
-        if completes:
-            assert self.position == len(self.items)
-            assert len(got[0]) == steps
-            assert self.remainder == "uneven" or {len(own) for own in got} == {steps}
-        (self.check_whole_steps if self.is_split else self.check_turns)(got, completes, steps)
-        self.moves_on = self.has_completed = completes
+    def check_end(self):
+        if self.found != self.place:  # an empty epoch
+            assert self.place[1] == self.plan.length(self.place[0])
+            self.place = self.place[0] + 1, 0
+        assert self.place[1] == self.plan.length(self.place[0])
 
-    def check_turns(self, got, completes, steps):
-        if not completes and len(got[0]) < steps - 1:
-            for rank, own in enumerate(got):
-                stop = self.origin + len(own) * self.stride
-                assert flat(own) == flat(self.items[self.origin + rank : stop : self.ranks])
-        seen = []
-        for sampler, own in zip(self.samplers, map(flat, got), strict=True):
-            seen += own[: len(own) - sampler.padding * completes]
-        stop = min(self.position, self.origin + steps * self.stride)
-        assert sorted(seen) == sorted(flat(self.items[self.origin : stop]))
+    def check(self, samples):
+        (epoch, start), (now, stop) = self.place, self.found
+        if now != epoch:
+            assert (now, start) == (epoch + 1, self.plan.length(epoch))
+            start = 0
+        expected, first = flat(self.plan.tolist(now)[start:stop]), self.samplers[0]
+        assert Counter(samples) >= Counter(expected)
+        if first.options.split:
+            assert (stop - start, set(samples)) == (1, set(expected))
+            assert not self.is_tracked or first.total() == len(samples)
+        else:
+            assert len(samples) == len(expected) or not first.remaining
+        self.place = now, stop
 
-    def check_whole_steps(self, got, completes, steps):
-        kept = []
-        for batch, *step in zip(self.items[self.origin : self.position], *got, strict=True):
-            samples = flat(step)  # the batch, less its last samples or with its first again
-            assert sorted(samples) == sorted((batch * len(samples))[: len(samples)])
-            kept += batch[: len(samples)]
-        if completes:
-            assert self.samplers[0].collect(map(flat, got))[1] == sorted(kept)
+    @property
+    def found(self):
+        state = self.samplers[0].state_dict()
+        return state["epoch"], state["position"]
 
-    @rule(more=st.integers(0, 2), limit=st.integers(1, 12))
-    def loop_over_epochs(self, more, limit):
-        first = self.epoch + self.moves_on
-        if not self.moves_on and self.position == len(self.items):
-            return  # a pinned end and an empty epoch are unfinished or not by how they came about
-        loops = [sampler.epochs(first + more) for sampler in self.samplers]
-        for epoch in range(first, first + more):
-            assert {next(loop) for loop in loops} == {epoch}
-            if epoch != self.epoch:
-                self.move(epoch, 0)
-            self.iterate(limit)
-        assert [list(loop) for loop in loops] == [[]] * self.ranks
-
-    @rule(rank=st.integers(0, 4))
-    def save(self, rank):
-        self.saved = json.loads(json.dumps(self.samplers[rank % self.ranks].state_dict()))
-
-    @rule(geometry=geometries)
-    def restart(self, geometry):
-        self.launch(geometry)
-        for sampler in self.samplers:
-            sampler.load_state_dict(self.saved)
-        self.move(self.saved["epoch"], self.saved["position"])
-        self.moves_on = self.position == len(self.items)
-
-    @rule(epoch=st.integers(0, 3))
-    def set_epoch(self, epoch):
-        with warnings.catch_warnings(action="ignore"):
-            for sampler in self.samplers:
-                sampler.set_epoch(epoch)
-        if epoch != self.epoch or self.has_completed:
-            self.move(epoch, 0)
-        self.moves_on = False
-
-    @rule(step=st.integers(0, 12))
-    def seek(self, step):
-        step = min(step, max(self.steps_for(len(self.items)) - 2, 0))
-        for sampler in self.samplers:
-            quietly(sampler.seek)(step)  # a resume may have been between two steps
-        self.move(self.epoch, step * self.stride)
+    @precondition(lambda self: self.is_running)
+    @rule(whole=st.booleans())
+    def look(self, whole):
+        """At one batch; or at a whole pass, where the loop has made more than a look itself."""
+        whole &= self.samplers[0]._cursor.now.done > 1 and self.samplers[0].remaining > 0
+        for loader in self.loaders:
+            loader.sampler._cursor._restarts = None, 0  # Hypothesis may look any number of times
+            list(islice(loader, None if whole else 1))
 
     @rule()
     def look_without_touching(self):
         for sampler in self.samplers:
-            iter(sampler), len(sampler), self.is_split or sampler.padding
+            iter(sampler), len(sampler), sampler.remaining, sampler.passes()
+
+    @rule(data=st.data(), ahead=st.sampled_from([0, 0, 1, 3]), count=st.none() | st.integers(0, 3))
+    def change(self, data, ahead, count):
+        """Here or later, and so perhaps before changes that the plan holds."""
+        at = self.place[0], self.place[1] + ahead + bool(self.begun)
+        new = data.draw(self.news) if count is None else None
+        try:
+            plan = in_sequence(self.plan, [(at, new, count)])
+        except ValueError as error:
+            assert "has only" in str(error)  # noqa: PT017
+            return
+        self.replan(plan)
+
+    @precondition(lambda self: self.plan.changes)
+    @rule(data=st.data())
+    def remove_a_change(self, data):
+        change = data.draw(st.sampled_from(self.plan.changes))
+        try:
+            plan = self.plan.without(change)
+        except ValueError as error:
+            assert "no longer fits" in str(error)  # noqa: PT017
+            return
+        if change.at >= (self.place[0], self.place[1] + bool(self.begun)):
+            self.replan(plan)
+
+    def replan(self, plan):
+        assert plan == in_sequence(self.base, plan.changes)
+        assert [each.at for each in plan.changes] == sorted(each.at for each in plan.changes)
+        past = self.past()
+        for sampler in self.samplers:
+            sampler.replan(plan)
+        self.plan = in_sequence(self.base, plan.changes)
+        assert self.past() == past
+
+    def past(self):
+        """The items so far; and under a split, every rank's steps."""
+        (epoch, position), first = self.place, self.samplers[0]
+        ranks = range(first.world_size * bool(first.options.split))
+        steps = [first.step(k, epoch=epoch, rank=rank) for rank in ranks for k in range(position)]
+        return first.plan.tolist(epoch)[:position], steps
+
+    @rule()
+    def save(self):
+        self.saved = json.dumps(self.samplers[-1].state_dict()), self.plan, self.place
+
+    @precondition(lambda self: not self.begun)
+    @rule()
+    def roll_back(self):
+        state, plan, place = self.saved
+        if plan == self.plan:
+            self.place = place
+            for sampler in self.samplers:
+                sampler.load_state_dict(json.loads(state))
+
+    @rule(data=st.data())
+    def kill_and_resume(self, data):
+        state, plan, self.place = self.saved
+        self.plan = pickle.loads(pickle.dumps(plan))
+        self.launch(data)
+        for sampler in self.samplers:
+            sampler.load_state_dict(json.loads(state))
 
     @invariant()
     def every_rank_has_the_models_state(self):
-        for sampler in self.samplers:
-            state = sampler.state_dict()
-            assert (state["epoch"], state["position"]) == (self.epoch, self.position)
-        assert len(self.samplers[0]) == self.steps_for(len(self.items))
-        assert self.samplers[0].remaining == self.steps_for(len(self.items) - self.position)
+        assert self.found == self.place
+        assert all(each.state_dict() == self.samplers[0].state_dict() for each in self.samplers)
+        twin = pickle.loads(pickle.dumps(self.samplers[0]))
+        assert twin.state_dict() == self.samplers[0].state_dict()
 
 
 TestJob = Job.TestCase

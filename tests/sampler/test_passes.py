@@ -81,13 +81,26 @@ def test_after_a_break_the_next_pass_starts_where_the_broken_one_did():
     assert list(sampler) == epoch(1)[1:]
 
 
-@pytest.mark.parametrize(("position", "asked"), [(2, 0), (6, 0), (2, 4)])
-def test_discarding_a_loaded_state_warns_at_the_users_line(position, asked):
+@pytest.mark.parametrize("peeks", [False, True])
+@pytest.mark.parametrize(("position", "asked"), [(2, 0), (6, 0), (2, 4), (0, 4)])
+def test_a_loaded_place_is_given_up_only_on_purpose(position, asked, peeks):
     sampler = loaded(3, position)
-    with pytest.warns(UserWarning, match="discards the loaded state") as caught:
+    if peeks:
+        next(iter(sampler))
+    with pytest.raises(cr.StateError, match=r"throw away the loaded place.*seek\(0\)"):
         sampler.set_epoch(asked)
-    assert caught[0].filename == __file__
+    sampler.seek(0)
+    sampler.set_epoch(asked)
     assert list(sampler) == epoch(asked)
+
+
+def test_set_epoch_may_leave_a_place_that_is_used_up_or_holds_nothing():
+    ended, unbegun, trained = loaded(3, 6), loaded(0, 0), loaded(3, 2)
+    trained.set_epoch(3)
+    next(iter(trained))
+    for sampler in (ended, unbegun, trained):
+        sampler.set_epoch(4)
+        assert list(sampler) == epoch(4)
 
 
 @pytest.mark.parametrize(
@@ -115,22 +128,97 @@ def test_an_empty_plan_has_epochs_too():
     assert (list(sampler), sampler.epoch) == ([], 2)
 
 
-def test_a_pass_from_before_a_move_says_so_and_disturbs_nothing(sampler):
-    old = iter(sampler)
-    next(old)
+def place(sampler):
+    state = sampler.state_dict()
+    return state["epoch"], state["position"]
+
+
+def test_a_running_pass_goes_on_from_where_the_sampler_is_moved(sampler):
+    steps = iter(sampler)
+    next(steps)
     sampler.set_epoch(5)
-    with pytest.warns(UserWarning, match="uncounted"):
-        assert list(old) == epoch(0)[1:]
-    assert list(sampler) == epoch(5)
+    assert (next(steps), place(sampler)) == (epoch(5)[0], (5, 2))
+    sampler.seek(2)
+    assert (list(steps), place(sampler)) == (epoch(5)[2:], (5, 6))
+
+
+def test_setting_the_next_epoch_in_a_passes_last_step_does_not_prolong_it(sampler):
+    seen = []
+    for step in sampler:
+        seen.append(step)
+        if not sampler.remaining:
+            sampler.set_epoch(1)
+    assert (seen, list(sampler)) == (epoch(0), epoch(1))
+
+
+@pytest.mark.parametrize("peeks", [False, True])
+@pytest.mark.parametrize("at", range(2, 7))
+def test_a_rollback_within_a_pass_goes_on_from_that_state(sampler, at, peeks):
+    seen = []
+    for _ in sampler.epochs(2):
+        for step in sampler:
+            seen.append(step)
+            if len(seen) == at:
+                sampler.load_state_dict(loaded(0, 2).state_dict())
+                if peeks:
+                    next(iter(sampler))
+    whole = epoch(0) + epoch(1)
+    assert seen == whole[:at] + whole[1:]
+
+
+def test_a_peek_after_a_rollback_between_passes_loses_nothing(sampler):
+    seen = []
+    for _ in sampler.epochs(2):
+        seen += sampler
+        if len(seen) == 3:
+            sampler.load_state_dict(loaded(0, 4).state_dict())
+            next(iter(sampler))
+            assert place(sampler) == (0, 4)
+    assert seen == epoch(0) + epoch(0)[2:] + epoch(1)
 
 
 def test_a_peek_in_mid_pass_does_not_spoil_the_state(sampler):
-    positions = []
+    places = []
     for _ in sampler:
-        positions.append(sampler.state_dict()["position"])
-        if len(positions) < 3:
+        next(iter(sampler))
+        places.append(place(sampler))
+    assert places == [(0, 2), (0, 4), (0, 6)]
+
+
+@pytest.mark.parametrize("look", [lambda sampler: next(iter(sampler)), list])
+def test_a_look_after_each_epoch_costs_nothing(sampler, look):
+    seen = []
+    for number in sampler.epochs(10):
+        seen.append(list(sampler))
+        look(sampler)
+        assert place(sampler) == (number, 6)
+    assert seen == [*map(epoch, range(10))]
+
+
+@pytest.mark.parametrize("is_within", [False, True])
+def test_a_peek_at_a_resumed_epochs_last_step_does_not_use_it_up(is_within):
+    sampler, seen = loaded(0, 4), []
+    if not is_within:
+        next(iter(sampler))
+    for _ in sampler.epochs(2):
+        if is_within:
             next(iter(sampler))
-    assert positions == [2, 4, 6]
+        seen += sampler
+    assert seen == epoch(0)[2:] + epoch(1)
+
+
+@pytest.mark.parametrize("taken", [1, 2])
+@pytest.mark.parametrize("loop", [lambda _: range(3), lambda sampler: sampler.epochs(3)])
+def test_an_iterator_that_is_left_lying_holds_nothing_up(sampler, taken, loop):
+    lying = iter(sampler)
+    list(islice(lying, taken))
+    assert [list(sampler) for _ in loop(sampler)] == [*map(epoch, range(3))]
+    assert place(sampler) == (2, 6)
+
+
+def test_listing_the_epochs_beforehand_loses_none():
+    sampler = loaded(1, 4)
+    assert [list(sampler) for _ in list(sampler.epochs(3))] == [epoch(1)[2:], epoch(2)]
 
 
 def test_seeking_to_the_end_gives_an_empty_pass(sampler):
@@ -144,6 +232,11 @@ def test_seeking_to_the_end_gives_an_empty_pass(sampler):
 
 def test_a_pickled_sampler_carries_on():
     assert list(pickle.loads(pickle.dumps(loaded(1, 2)))) == epoch(1)[1:]
+
+
+def test_a_sampler_pickled_in_mid_pass_goes_on_from_its_state(sampler):
+    next(iter(sampler))
+    assert list(pickle.loads(pickle.dumps(sampler))) == epoch(0)[1:]
 
 
 def test_another_world_size_gets_exactly_the_rest():

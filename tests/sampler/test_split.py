@@ -113,7 +113,7 @@ def test_the_laws_of_a_step(step):
         [[samples[place % len(samples)] for place in row] for row in own]
         for own in rows_of(split, samples, ranks)
     ]
-    assert split.share(samples, ranks) == (shared if split._nests else [own[0] for own in shared])
+    assert split.share(samples, ranks) == (shared if split.nests else [own[0] for own in shared])
 
 
 def test_plain_runs():
@@ -230,7 +230,7 @@ def test_costs_are_evened_whatever_the_lengths(options, ranks, most, unit):
     lengths, costs = rng.lognormal(np.log(300), 0.8, (2, 1024)).clip(1, 4096).astype(int)
     split = Split(lengths, costs=costs * unit, **options)
     totals = [
-        sum(cost_of(costs[row], split._padded) for row in own)
+        sum(cost_of(costs[row], split.padded) for row in own)
         for own in rows_of(split, range(1024), ranks)
     ]
     assert max(totals) <= most * costs.sum() / ranks
@@ -358,7 +358,7 @@ def test_refusals(call, error, message):
 def test_a_plan_is_checked_by_the_samples_that_it_draws(split, remainder, min_size, message):
     plan = cr.batch_by_group(cr.subset([0, 2, 3]), [0] * 4, 2)
     if message is None:
-        split._check(plan, remainder, min_size)
+        split._check(plan._plan, remainder, min_size)
     else:
         with pytest.raises(ValueError, match=message):
-            split._check(plan, remainder, min_size)
+            split._check(plan._plan, remainder, min_size)

@@ -134,12 +134,21 @@ def test_a_resume_within_the_loaders_dropped_tail_yields_nothing_and_moves_on():
     assert [list(loader), list(loader)] == [[], batches(1)[:25]]
 
 
-def test_moving_the_sampler_during_a_tracked_pass_warns_once():
-    loader = by_batch_sampler()
-    old = iter(loader)
-    next(old)
+def test_moving_the_sampler_during_a_tracked_pass_takes_effect_at_the_next_step():
+    loader = by_batch_sampler(num_workers=1)
+    steps = iter(loader)
+    next(steps)
     loader.set_epoch(5)
-    with pytest.warns(UserWarning, match="uncounted") as caught:
-        assert list(old) == batches(0)[1:]
-    assert [each.filename for each in caught] == [__file__]
-    assert list(loader) == batches(5)
+    assert list(steps) == batches(5)
+
+
+@pytest.mark.parametrize("make", [by_batch_sampler, by_sampler])
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 1, "persistent_workers": True}], ids=str)
+def test_a_peek_within_a_tracked_pass_has_no_effect(make, workers):
+    loader, seen = make(**workers), []
+    for batch in loader:
+        seen.append(batch)
+        if len(seen) == 7:
+            next(iter(loader))
+            assert loader.state_dict()["position"] == 28
+    assert seen == batches(0)

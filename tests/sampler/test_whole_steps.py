@@ -55,8 +55,8 @@ def test_every_rank_of_a_step_has_one_kind_of_sample():
 )
 def test_a_rank_computes_only_its_own_samples(wrap, monkeypatch):
     order, computed = cr.indices(10**15).shuffle(), []
-    take = order._take
-    monkeypatch.setattr(order, "_take", lambda at, e: computed.append(len(at)) or take(at, e))
+    take = order._plan.take
+    monkeypatch.setattr(order._plan, "take", lambda at, e: computed.append(len(at)) or take(at, e))
     sampler = cr.Sampler(wrap(order.batch(2**20)), split=cr.Split(), rank=4095, world_size=4096)
     sampler.seek(7)
     assert next(iter(sampler)) == take(np.arange(2**23 - 256, 2**23), 0).tolist()

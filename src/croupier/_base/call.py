@@ -6,11 +6,11 @@ None of the three depends on how a plan works inside, so all three outlive a rel
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,35 +19,59 @@ from croupier._base.arrays import chunks
 from croupier._base.errors import quiet
 
 _LONGEST_SHOWN = 8
+_VIEWS = itertools.count()
 _Text: TypeAlias = Iterator["str | Call"]
 _Step: TypeAlias = tuple[str, bool, tuple[Any, ...], dict[str, Any]]
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+OPERATIONS: dict[str, Callable[..., Any]] = {}  # all that a saved plan may call
+_NAMES: dict[Callable[..., Any], str] = {}
+
+
+def operation(function: _F, name: str = "") -> _F:
+    """Enters a public function or method that makes a plan in the table."""
+    _NAMES[function] = name or function.__name__
+    OPERATIONS[_NAMES[function]] = function
+    return function
 
 
 class Call:
     """Options at their default are left out, so that a new option changes no fingerprint.
 
-    The function is a method, or a name in `croupier` or `croupier.tokens`. Plans may be among the
-    positional arguments, by themselves or in lists.
+    Plans are given as their calls, among the positional arguments, by themselves or in lists.
     """
+
+    __slots__ = ("_fingerprint", "args", "function", "options")
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
         defaults = _defaults(function)
-        self.is_method = "self" in defaults
-        is_of_tokens = function.__module__.startswith("croupier.tokens") and not self.is_method
-        self.name = "tokens." * is_of_tokens + function.__name__
-        self.args = args
+        self.function, self.args, self._fingerprint = function, args, ""
         self.options = {
             name: value
             for name, value in options.items()
             if name == "seed" or isinstance(value, np.ndarray) or value != defaults[name]
         }
-        self._fingerprint = ""
+
+    @staticmethod
+    def of_view() -> Call:
+        """For a plan that no user holds. It equals no other, and cannot be saved."""
+        call = Call(_view)
+        call._fingerprint = f"view {next(_VIEWS)}"
+        return call
 
     @property
-    def inputs(self) -> list[Any]:
+    def name(self) -> str:
+        return _NAMES[self.function]
+
+    @property
+    def is_method(self) -> bool:
+        return "self" in _defaults(self.function)
+
+    @property
+    def inputs(self) -> list[Call]:
         """The plans among the arguments."""
         values = (each for arg in self.args for each in (arg if isinstance(arg, list) else [arg]))
-        return [value for value in values if hasattr(value, "_call")]
+        return [value for value in values if isinstance(value, Call)]
 
     @property
     def fingerprint(self) -> str:
@@ -58,6 +82,10 @@ class Call:
                     digest.update(piece)
                 call._fingerprint = digest.hexdigest()[:32]
         return self._fingerprint
+
+    def on(self, first: Call) -> Call:
+        """With another first argument."""
+        return Call(self.function, first, *self.args[1:], **self.options)
 
     def again(self, first: Any) -> Any:
         """What the call makes with another first argument."""
@@ -70,10 +98,10 @@ class Call:
         def flat(value: Any) -> Any:
             if isinstance(value, list):
                 return [flat(each) for each in value]
-            return places[id(value._call)] if hasattr(value, "_call") else value
+            return places[id(value)] if isinstance(value, Call) else value
 
         steps: list[_Step] = []
-        for call in graph.bottom_up(self, lambda call: (plan._call for plan in call.inputs)):
+        for call in graph.bottom_up(self, lambda call: call.inputs):
             places[id(call)] = Earlier(len(steps))
             steps.append((call.name, call.is_method, tuple(map(flat, call.args)), call.options))
         return steps
@@ -84,7 +112,7 @@ class Call:
         return "".join(map(str, pieces))
 
     def _unhashed_inputs(self) -> Iterator[Call]:
-        return (plan._call for plan in self.inputs if not plan._call._fingerprint)
+        return (call for call in self.inputs if not call._fingerprint)
 
     def _text(self) -> _Text:
         args = [_display(value) for value in self.args]
@@ -118,10 +146,16 @@ def rebuild(steps: list[_Step]) -> Any:
 
 
 def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    module, _, name = f"croupier.{name}".rpartition(".")
-    owner, *rest = args if is_method else (importlib.import_module(module), *args)
     with quiet():  # the first call has warned already
-        return getattr(owner, name)(*rest, **options)
+        if is_method and name in OPERATIONS:  # orders and batches each have their own `cycle`
+            return getattr(args[0], name)(*args[1:], **options)
+        return OPERATIONS[name](*args, **options)
+
+
+def _view() -> None: ...
+
+
+_NAMES[_view] = "view"
 
 
 @functools.cache
@@ -152,7 +186,7 @@ def _encode(value: Any) -> Iterator[bytes]:
     elif callable(value):
         yield b"function;"  # the name given beside it stands for it
     else:
-        yield f"plan {value._call.fingerprint};".encode()
+        yield f"plan {value.fingerprint};".encode()
 
 
 def _display(value: Any, prefix: str = "") -> _Text:
@@ -170,7 +204,7 @@ def _display(value: Any, prefix: str = "") -> _Text:
         ends = ["" if end is None else str(end) for end in (value.start, value.stop, value.step)]
         yield ":".join(ends).removesuffix(":")
     else:
-        yield getattr(value, "_call", None) or getattr(value, "__name__", None) or repr(value)
+        yield value if isinstance(value, Call) else getattr(value, "__name__", None) or repr(value)
 
 
 def _joined(start: str, texts: Iterable[_Text], end: str) -> _Text:

@@ -92,9 +92,8 @@ def choice(name: str, value: T, allowed: Sequence[str]) -> T:
 def instance(name: str, value: Any, kind: type, remedy: str) -> None:
     if not isinstance(value, kind):
         remedy = CHANGE_LAST if type(value).__name__ == "Changed" else remedy
-        raise TypeError(
-            f"{name} must be a croupier {kind.__name__}, got {type(value).__name__}; {remedy}"
-        )
+        wanted = kind.__name__.removeprefix("Any")
+        raise TypeError(f"{name} must be a croupier {wanted}, got {type(value).__name__}; {remedy}")
 
 
 def listed(name: str, values: Iterable[T]) -> list[T]:

@@ -9,7 +9,6 @@ import numpy as np
 from croupier._base import checks
 from croupier._base.arrays import Numbers
 from croupier._base.errors import warn
-from croupier._base.plan import Plan, parts_of
 
 
 class Maker:
@@ -43,9 +42,3 @@ class Maker:
                 "resumes will repeat and lose samples; take its randomness from the epoch alone, "
                 "as np.random.default_rng([seed, epoch]) does"
             )
-
-
-def digests_of(plan: Plan) -> dict[tuple[str, int], bytes]:
-    """What the users' functions in a plan have made so far, by name and epoch."""
-    makers = (part._maker for part in parts_of(plan) if hasattr(part, "_maker"))
-    return {(each.name, epoch): made for each in makers for epoch, made in each.digests.items()}

@@ -1,18 +1,21 @@
 """Which source each draw of a mixture goes to. Orders, classes and batches are all mixed by it."""
 
+import copy
 import functools
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.call import Call
 from croupier._base.checks import MAX_SIZE
 from croupier._base.grouping import runs
+from croupier._base.plan import Plan
 
 
 class Router(Protocol):
@@ -21,6 +24,23 @@ class Router(Protocol):
     def by_source(self, positions: Ints, epoch: int) -> Iterator[tuple[Ints, int, Ints]]: ...
 
     def draws(self, epoch: int, dealt: range | Ints) -> Ints: ...
+
+
+class Mixture(Plan):
+    """A plan whose `mixer` gives each position a source, and a place in that source's stream."""
+
+    mixer: Router
+
+    def draws(self, epoch: int, dealt: range | Ints) -> Ints:
+        return self.mixer.draws(epoch, dealt)
+
+    def routed_by(self, mixer: Router) -> Self:
+        """The sources' passes need then no longer end with its epochs."""
+        view = copy.copy(self)
+        view.call, view.mixer = Call.of_view(), mixer
+        view.facts = self.facts._replace(same_samples=False)
+        vars(view).pop("stream", None)
+        return view
 
 
 class Mixer:

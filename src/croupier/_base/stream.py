@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from croupier._base.arrays import Ints
+from croupier._base.facts import Facts
 from croupier._base.table import Part, Table
 
 _PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have ended
@@ -14,10 +15,10 @@ _PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have 
 class Epochs(Protocol):
     """A plan, or a stage of one."""
 
-    _same_length: bool  # from the stream's second epoch on
+    facts: Facts  # `same_length` is from the stream's second epoch on
 
-    def _length(self, epoch: int) -> int: ...
-    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table: ...
+    def length(self, epoch: int) -> int: ...
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table: ...
 
 
 class Stream:
@@ -29,9 +30,9 @@ class Stream:
 
     def locate(self, draw: int) -> tuple[int, int]:
         """The epoch and the position of an item."""
-        if (later := draw - self._plan._length(self._first)) < 0:
+        if (later := draw - self._plan.length(self._first)) < 0:
             return self._first, draw
-        if self._plan._same_length and (length := self._plan._length(self._first + 1)):
+        if self._plan.facts.same_length and (length := self._plan.length(self._first + 1)):
             epochs, position = divmod(later, length)
             return self._first + 1 + epochs, position
         ends = self._ends
@@ -41,7 +42,7 @@ class Stream:
                     f"{self._plan!r} has no batch in {_PATIENCE} epochs in a row, "
                     "so it cannot be cycled or mixed that far"
                 )
-            end = ends[counted - 1] + self._plan._length(self._first + counted - 1)
+            end = ends[counted - 1] + self._plan.length(self._first + counted - 1)
             ends[counted : counted + 1] = [end]  # two threads must not both append it
         epochs = bisect_right(ends, draw) - 1
         return self._first + epochs, draw - ends[epochs]
@@ -57,9 +58,9 @@ class Stream:
         draws, parts, done = draws[slots], [], 0
         while done < len(draws):
             epoch, position = self.locate(start + int(draws[done]))
-            last = min(int(draws[done]) - position + self._plan._length(epoch) - 1, int(draws[-1]))
+            last = min(int(draws[done]) - position + self._plan.length(epoch) - 1, int(draws[-1]))
             run = slice(done, int(np.searchsorted(draws, last, side="right")))
             positions = draws[run] - draws[done] + position
-            parts.append((slots[run], self._plan._table(positions, epoch, part)))
+            parts.append((slots[run], self._plan.table(positions, epoch, part)))
             done = run.stop
         return Table.merge(parts)

@@ -5,13 +5,15 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Numbers
-from croupier._base.call import Call
-from croupier._base.plan import drawn, require_entries
+from croupier._base.call import Call, operation
+from croupier._base.samples import drawn, require_entries
 from croupier._base.table import Table
-from croupier.batches.batches import Batches, CachedBatches, check_batches
 from croupier.batches.sorting import in_sequence
+from croupier.plans.batches import BatchPlan, CachedBatches, whole
+from croupier.public import Batches, batches_of
 
 
+@operation
 def balance(
     batches: Batches, costs: ArrayLike, *, group: int, window: int | None = None
 ) -> Batches:
@@ -30,34 +32,38 @@ def balance(
             live world size would change the plan, and so prevent a resume on another.
         window: Keeps each batch within its aligned window of this many runs.
     """
-    check_batches("batches", batches)
+    source = batches_of("batches", batches)
     costs = arrays.amounts("costs", costs)
-    drawn(batches, "costs", len(costs))
+    drawn(source.samples(), "costs", len(costs))
     group = checks.count("group", group, least=1)
     window = checks.optional_count("window", window, least=1)
-    if not isinstance(batches, CachedBatches):
+    if not isinstance(source, CachedBatches):
         checks.holdable("batches", len(batches))
-    call = Call(balance, batches, costs, group=group, window=window)
-    return _Balanced(call, batches, costs, group, window)
+    call = Call(balance, source.call, costs, group=group, window=window)
+    return Batches(_Balanced(call, source, costs, group, window))
 
 
 class _Balanced(CachedBatches):
     """Sorts each window's batches by cost, cuts them into runs, and restores the runs' order."""
 
-    _reorders = True
+    inner: BatchPlan
+    reorders = True
 
     def __init__(
-        self, call: Call, source: Batches, costs: Numbers, group: int, window: int | None
+        self, call: Call, source: BatchPlan, costs: Numbers, group: int, window: int | None
     ) -> None:
-        super().__init__(call, source)
-        self._source, self._costs, self._group, self._window = source, costs, group, window
-        self._same_length, self._same_every_epoch = source._same_length, source._same_every_epoch
+        same_length, is_fixed = source.facts.same_length, source.facts.same_every_epoch
+        super().__init__(call, source, same_length=same_length, same_every_epoch=is_fixed)
+        self._costs, self._group, self._window = costs, group, window
 
-    def _length(self, epoch: int) -> int:
-        return self._source._length(epoch)
+    def over(self, inner: BatchPlan) -> BatchPlan:
+        return _Balanced(self.call.on(inner.call), inner, self._costs, self._group, self._window)
+
+    def length(self, epoch: int) -> int:
+        return self.inner.length(epoch)
 
     def _plan(self, epoch: int) -> Table:
-        table = self._source._whole(epoch)
+        table = whole(self.inner, epoch)
         require_entries("costs", len(self._costs), table.samples)
         span = min(self._group * (self._window or len(table)), len(table)) or 1
         rows = np.lexsort((-table.costs(self._costs), np.arange(len(table)) // span))

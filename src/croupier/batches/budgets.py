@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from croupier._base import arrays
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.errors import warn
-from croupier._base.plan import Limit, Samples, drawn
+from croupier._base.facts import Limit
+from croupier._base.samples import Samples, drawn, in_chunks
 from croupier.batches.sorting import ClassBatcher
-from croupier.orders.order import in_chunks
 
 
 def check_columns(lengths: ArrayLike, limit: str, count: int) -> Numbers:
@@ -36,14 +36,15 @@ class BudgetBatcher(ClassBatcher):
     _budgets: Numbers  # the limit for each column
     _limit_name: str  # the argument that they stand for
 
-    def _limit(self) -> Limit:
-        tightest = int(np.argmax(self._columns.sum(axis=0, dtype=float) / self._budgets))
+    def _tightest(self) -> Limit:
+        is_single = len(self._budgets) == 1
+        tightest = 0 if is_single else np.argmax(self._columns.sum(0, float) / self._budgets)
         return Limit(self._columns[:, tightest], self._budgets[tightest].item())
 
     def _check_oversize(self, is_oversize: NDArray[np.bool_], oversize: str) -> None:
         self._oversize = oversize
         self._too_long = np.flatnonzero(
-            is_oversize & drawn(self._order, "lengths", len(self._codes))
+            is_oversize & drawn(self.inner.samples(), "lengths", len(self._codes))
         )
         has_more = np.count_nonzero(is_oversize) > len(self._too_long)
         self._unforeseen = arrays.shared(is_oversize) if has_more else None
@@ -81,9 +82,7 @@ class BudgetBatcher(ClassBatcher):
     def skipped(self) -> list[int]:
         return self._too_long.tolist() if self._oversize == "skip" else []
 
-    def _possible_samples(self) -> Samples:
+    def samples(self) -> Samples:
         if self._oversize != "skip" or not len(self._too_long):
-            return self._order._possible_samples()
-        return (
-            at[~np.isin(at, self._too_long)] for at in in_chunks(self._order._possible_samples())
-        )
+            return self.inner.samples()
+        return (at[~np.isin(at, self._too_long)] for at in in_chunks(self.inner.samples()))

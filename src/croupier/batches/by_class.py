@@ -5,15 +5,17 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import checks, seeds
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.checks import MAX_HELD, MAX_SIZE
-from croupier._base.plan import Samples
+from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
 from croupier._base.table import WHOLE, Table
-from croupier.batches.batches import Batches, CachedBatches
 from croupier.orders.classes import Classes
+from croupier.plans.batches import CachedBatches
+from croupier.public import Batches
 
 
+@operation
 def class_batches(
     labels: ArrayLike,
     *,
@@ -62,25 +64,23 @@ def class_batches(
             f"num_batches × classes × per_class is {num_batches * classes * per_class:,}, but at "
             "most 2**31 - 1 samples can be planned at once; lower num_batches, and .cycle the plan"
         )
-    return _ByClass(call, found, classes, per_class, num_batches, seed)
+    return Batches(_ByClass(call, found, classes, per_class, num_batches, seed))
 
 
 class _ByClass(CachedBatches):
     """Deals hands of classes from a deck of all of them, and a hand of samples from each class."""
 
-    _same_length = True
-
     def __init__(
         self, call: Call, found: Classes, classes: int, per_class: int, size: int, seed: Seed
     ) -> None:
-        super().__init__(call)
+        super().__init__(call, same_length=True, bound=len(found.codes))
         self._found, self._classes, self._per_class = found, classes, per_class
         self._size, self._seed = size, seed
 
-    def _length(self, epoch: int) -> int:
+    def length(self, epoch: int) -> int:
         return self._size
 
-    def _possible_samples(self) -> Samples:
+    def samples(self) -> Samples:
         yield range(len(self._found.codes) if self._size else 0)
 
     def _plan(self, epoch: int) -> Table:

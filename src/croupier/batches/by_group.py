@@ -7,15 +7,16 @@ import numpy as np
 
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.checks import MAX_HELD
 from croupier._base.errors import warn
-from croupier._base.plan import drawn
-from croupier.batches.batches import Batches
-from croupier.batches.sorting import ClassBatcher, check_batchable
-from croupier.orders.order import Order
+from croupier._base.samples import drawn
+from croupier.batches.sorting import ClassBatcher, batchable
+from croupier.plans.order import OrderPlan
+from croupier.public import Batches, Order
 
 
+@operation
 def batch_by_group(
     order: Order,
     groups: ArrayLike,
@@ -38,9 +39,9 @@ def batch_by_group(
         window: Batches each run of this many positions by itself, which keeps the reads within a
             few shards. Each group then has a last batch in each run.
     """
-    check_batchable(order)
+    source = batchable(order)
     names, codes = arrays.labels("groups", groups)
-    is_drawn = drawn(order, "groups", len(codes))
+    is_drawn = drawn(source.samples(), "groups", len(codes))
     if isinstance(batch_size, Mapping):
         batch_size = _by_code(batch_size, names)  # as the call records the groups
         sizes = np.zeros(len(names), np.int64)
@@ -51,10 +52,10 @@ def batch_by_group(
         sizes = np.broadcast_to(np.int64(batch_size), len(names))
     drop_last = checks.flag("drop_last", drop_last)
     window = checks.optional_count("window", window, least=1)
-    if drop_last and order._same_samples:
-        _warn_of_small_groups(order, names, codes, sizes, window)
-    call = Call(batch_by_group, order, codes, batch_size, drop_last=drop_last, window=window)
-    return _ByGroup(call, order, codes, names, sizes, window, drop_last)
+    if drop_last and source.facts.same_samples:
+        _warn_of_small_groups(source, names, codes, sizes, window)
+    call = Call(batch_by_group, source.call, codes, batch_size, drop_last=drop_last, window=window)
+    return Batches(_ByGroup(call, source, codes, names, sizes, window, drop_last))
 
 
 def _by_code(sizes: Mapping[Any, int], names: Numbers) -> dict[int, int]:
@@ -74,9 +75,9 @@ def _require_sizes(sizes: Ints, names: Numbers, codes: Numbers) -> None:
 
 
 def _warn_of_small_groups(
-    order: Order, names: Numbers, codes: Codes, sizes: Ints, window: int | None
+    order: OrderPlan, names: Numbers, codes: Codes, sizes: Ints, window: int | None
 ) -> None:
-    counts = np.bincount(codes[order.to_numpy()], minlength=len(names))
+    counts = np.bincount(codes[order.items(0)], minlength=len(names))
     if (is_small := (counts > 0) & (counts.clip(max=window or MAX_HELD) < sizes)).any():
         where, remedy = (" in a window", "raise window") if window else ("", "merge those groups")
         warn(
@@ -94,15 +95,15 @@ class _ByGroup(ClassBatcher):
     def __init__(
         self,
         call: Call,
-        order: Order,
+        order: OrderPlan,
         codes: Codes,
         names: Numbers,
         sizes: Ints,
         window: int | None,
         drop_last: bool,
     ) -> None:
-        super().__init__(call, order, codes, len(names), window)
-        self._sizes, self._drops_last = sizes, drop_last
+        super().__init__(call, order, codes, len(names), window, drops_last=drop_last)
+        self._sizes = sizes
         self._names = names[:0] if sizes.all() else names  # only an error needs them
 
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
@@ -113,6 +114,6 @@ class _ByGroup(ClassBatcher):
         is_rest = np.zeros(len(sizes), bool)
         is_rest[np.cumsum(full + 1) - 1] = True
         sizes[is_rest] = rest
-        if self._drops_last:
+        if self.facts.drops_last:
             return positions[np.repeat(~is_rest, sizes)], exact.offsets_of(sizes[~is_rest])
         return positions, exact.offsets_of(sizes[sizes > 0])

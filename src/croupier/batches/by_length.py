@@ -7,19 +7,20 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.checks import MAX_HELD
 from croupier._base.grouping import run_offsets
-from croupier._base.plan import drawn
+from croupier._base.samples import drawn, in_chunks
 from croupier._base.table import PADDED
-from croupier.batches.batches import Batches
 from croupier.batches.budgets import BudgetBatcher, check_columns, refined
-from croupier.batches.sorting import OVERSIZE, Cells, check_batchable
-from croupier.orders.order import Order, in_chunks
+from croupier.batches.sorting import OVERSIZE, Cells, batchable
+from croupier.plans.order import OrderPlan
+from croupier.public import Batches, Order
 
 _MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
 
 
+@operation
 def batch_by_length(
     order: Order,
     lengths: ArrayLike,
@@ -51,7 +52,7 @@ def batch_by_length(
         window: Batches each run of this many positions by itself, which keeps a curriculum, or
             the reads within a few shards.
     """
-    check_batchable(order)
+    source = batchable(order)
     if checks.is_many(budget):
         given = arrays.amounts("budget", budget).tolist()
         budgets = [_check_budget(f"budget[{place}]", each) for place, each in enumerate(given)]
@@ -70,7 +71,7 @@ def batch_by_length(
         raise ValueError(f"min_size is {min_size}, but max_size is {max_size}; lower min_size")
     call = Call(
         batch_by_length,
-        *(order, lengths, budget),
+        *(source.call, lengths, budget),
         max_size=max_size,
         tolerance=tolerance,
         oversize=oversize,
@@ -78,7 +79,7 @@ def batch_by_length(
         window=window,
     )
     sizes = min_size, min(max_size or MAX_HELD, MAX_HELD)
-    return _ByLength(call, order, columns, budgets, sizes, tolerance, window, oversize)
+    return Batches(_ByLength(call, source, columns, budgets, sizes, tolerance, window, oversize))
 
 
 def _check_budget(name: str, budget: object) -> float:
@@ -108,7 +109,7 @@ class _ByLength(BudgetBatcher):
     def __init__(
         self,
         call: Call,
-        order: Order,
+        order: OrderPlan,
         columns: Numbers,
         budgets: list[float],
         sizes: tuple[int, int],
@@ -126,13 +127,12 @@ class _ByLength(BudgetBatcher):
             codes, classes = refined(codes, *_classify(key, tolerance))
         is_oversize = np.asarray((columns > self._budgets).any(axis=1))
         codes[is_oversize] = classes + (oversize == "skip")
-        super().__init__(call, order, codes, classes + 1, window)
+        super().__init__(
+            call, order, codes, classes + 1, window, limit=self._tightest(), min_size=self._least
+        )
         self._check_oversize(is_oversize, oversize)
         if self._least > 1:
-            self._require_room(np.flatnonzero(drawn(self, "lengths", len(codes))))
-
-    def _min_size(self) -> int:
-        return self._least
+            self._require_room(np.flatnonzero(drawn(self.samples(), "lengths", len(codes))))
 
     def _require_room(self, samples: Ints) -> None:
         """The budget must hold `min_size` of each."""
@@ -172,7 +172,7 @@ class _ByLength(BudgetBatcher):
             return np.maximum.reduceat(column[items][cells.positions], starts)
         longest = np.zeros(self._classes + 1, column.dtype)
         # Where these are this epoch's samples too, they are quicker to read.
-        pieces = self._order._possible_samples() if self._same_length else iter([items])
+        pieces = self.inner.samples() if self.facts.same_length else iter([items])
         for samples in in_chunks(pieces):
             np.maximum.at(longest, self._codes[samples], column[samples])
         return longest[cells.classes]

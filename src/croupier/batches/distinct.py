@@ -7,16 +7,17 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.checks import MAX_HELD
 from croupier._base.errors import warn
-from croupier._base.plan import drawn, require_entries
+from croupier._base.samples import drawn, require_entries
 from croupier._base.table import PLAIN, Table
-from croupier.batches.batches import Batches, CachedBatches
-from croupier.batches.sorting import check_batchable, in_sequence
-from croupier.orders.order import Order
+from croupier.batches.sorting import Batcher, batchable, in_sequence
+from croupier.plans.order import OrderPlan
+from croupier.public import Batches, Order
 
 
+@operation
 def batch_distinct(
     order: Order, keys: ArrayLike, batch_size: int, *, drop_last: bool = False
 ) -> Batches:
@@ -36,40 +37,42 @@ def batch_distinct(
         batch_size: The most samples in a batch.
         drop_last: Makes as many full batches as can be found, and leaves out the rest.
     """
-    check_batchable(order)
+    source = batchable(order)
     names, codes = arrays.label_rows("keys", keys)
     batch_size = checks.count("batch_size", batch_size, least=1)
     drop_last = checks.flag("drop_last", drop_last)
     rows = codes[:, None] if codes.ndim == 1 else codes
     codes = rows[:, 0] if rows.shape[1] == 1 else rows  # one column is one plan, in either shape
-    if not rows.shape[1] or len(order) * rows.shape[1] > MAX_HELD:
+    if not rows.shape[1] or source.size * rows.shape[1] > MAX_HELD:
         raise ValueError(
-            f"keys has {rows.shape[1]} columns for {len(order):,} items, but an epoch takes from "
+            f"keys has {rows.shape[1]} columns for {source.size:,} items, but an epoch takes from "
             "1 column to 2**31 - 1 keys in all; for shorter epochs, use order.cycle(size)"
         )
-    if order._index_bound > len(rows):
-        drawn(order, "keys", len(rows))
-    call = Call(batch_distinct, order, codes, batch_size, drop_last=drop_last)
-    plan = _Distinct(call, order, rows, len(names), batch_size, drop_last)
-    if drop_last and len(order) >= batch_size:
+    if source.facts.bound > len(rows):
+        drawn(source.samples(), "keys", len(rows))
+    call = Call(batch_distinct, source.call, codes, batch_size, drop_last=drop_last)
+    plan = _Distinct(call, source, rows, len(names), batch_size, drop_last)
+    if drop_last and source.size >= batch_size:
         plan._require_a_full_batch(names)
-    return plan
+    return Batches(plan)
 
 
-class _Distinct(CachedBatches):
+class _Distinct(Batcher):
     """The samples decide the number of batches, and their sequence decides the batch-mates.
 
     So the number is searched for on the sorted samples, and the epoch's own sequence then gets
     several times the effort to reach it. Should that fail, the search's batches serve.
     """
 
-    _order: Order
-
     def __init__(
-        self, call: Call, order: Order, keys: Codes, kinds: int, size: int, drop_last: bool
+        self, call: Call, order: OrderPlan, keys: Codes, kinds: int, size: int, drop_last: bool
     ) -> None:
-        super().__init__(call, order)
-        self._same_length, self._same_every_epoch = order._same_samples, order._same_every_epoch
+        super().__init__(
+            *(call, order),
+            same_length=order.facts.same_samples,
+            same_every_epoch=order.facts.same_every_epoch,
+            drops_last=drop_last,
+        )
         self._keys, self._kinds, self._size, self._drops_last = keys, kinds, size, drop_last
         self._count: int | None = None  # kept where every epoch has the same
 
@@ -88,7 +91,7 @@ class _Distinct(CachedBatches):
         return Table(*_kernels.gather(items, offsets, rows, members), PLAIN)
 
     def _items(self, epoch: int) -> Ints:
-        items = self._order.to_numpy(epoch)
+        items = self.inner.items(epoch)
         require_entries("keys", len(self._keys), items)
         return items
 
@@ -96,7 +99,7 @@ class _Distinct(CachedBatches):
         if self._count is not None:
             return self._count
         count = self._search(self._keys.take(np.sort(items), axis=0)) if len(items) else 0
-        self._count = count if self._same_length else None
+        self._count = count if self.facts.same_length else None
         return count
 
     def _search(self, keys: Codes) -> int:
@@ -146,12 +149,12 @@ class _Distinct(CachedBatches):
     def _require_a_full_batch(self, names: Numbers) -> None:
         """It refuses only keys that fill no batch in any order, since what `then` leaves of an
         epoch may well fill none."""
-        if self._same_length and self._count_for(self._items(0)):
+        if self.facts.same_length and self._count_for(self._items(0)):
             return
         variety = min(np.count_nonzero(np.bincount(column)) for column in self._keys.T)
-        if variety >= self._size and not self._same_length:
+        if variety >= self._size and not self.facts.same_length:
             return
-        keys = self._keys.take(self._items(0), axis=0) if self._same_length else self._keys
+        keys = self._keys.take(self._items(0), axis=0) if self.facts.same_length else self._keys
         counts = _kernels.count_keys(keys, self._kinds)
         message = (
             f"drop_last leaves no batch, since no {self._size:,} samples without a shared key "

@@ -6,13 +6,15 @@ import numpy as np
 
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.maker import Maker
-from croupier._base.plan import Samples
+from croupier._base.samples import Samples
 from croupier._base.table import PLAIN, Table
-from croupier.batches.batches import Batches, CachedBatches
+from croupier.plans.batches import CachedBatches, whole
+from croupier.public import Batches
 
 
+@operation
 def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Batches:
     """Batches of your own, with croupier's dealing and resume.
 
@@ -25,19 +27,20 @@ def batches_from(make: Callable[[int], Iterable[ArrayLike]], *, name: str) -> Ba
             rank and at every call. The plan pickles if `make` does.
         name: Stands for `make` in the fingerprint, so change it whenever `make` changes.
     """
-    return _Made(Maker(make, name))
+    return Batches(_Made(Maker(make, name)))
 
 
 class _Made(CachedBatches):
     """What a user's function returns."""
 
     def __init__(self, maker: Maker) -> None:
-        super().__init__(Call(batches_from, maker.make, name=maker.name))
+        super().__init__(Call(batches_from, maker.make, name=maker.name), makers=(maker,))
         self._maker = maker
-        self._length(0)  # so that a bad function fails at construction
+        first = whole(self, 0).samples  # so that a bad function fails at construction
+        self.facts = self.facts._replace(bound=int(first.max(initial=0)) + 1)
 
-    def _possible_samples(self) -> Samples:
-        yield self._whole(0).samples
+    def samples(self) -> Samples:
+        yield whole(self, 0).samples
 
     def _plan(self, epoch: int) -> Table:
         rows = []

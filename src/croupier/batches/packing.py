@@ -7,17 +7,17 @@ import numpy as np
 
 from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.checks import MAX_HELD, MAX_SIZE
-from croupier.batches.batches import Batches
 from croupier.batches.budgets import check_columns
 from croupier.batches.packs import Packs
-from croupier.batches.sorting import OVERSIZE, check_batchable
-from croupier.orders.order import Order
+from croupier.batches.sorting import OVERSIZE, batchable
+from croupier.public import Batches, Order
 
 _MOST_CAPACITIES = 8
 
 
+@operation
 def pack(
     order: Order,
     lengths: ArrayLike,
@@ -50,7 +50,7 @@ def pack(
             Try 0.01.
         keep_order: Closes a pack when the next sample does not fit, and reorders nothing.
     """
-    check_batchable(order)
+    source = batchable(order)
     if checks.is_many(capacity):
         capacity = capacities = _check_capacities(capacity)
         lengths = check_columns(lengths, "capacity", len(capacities))
@@ -72,7 +72,7 @@ def pack(
         )
     call = Call(
         pack,
-        *(order, lengths, capacity),
+        *(source.call, lengths, capacity),
         max_size=max_size,
         window=window,
         oversize=oversize,
@@ -80,7 +80,8 @@ def pack(
         keep_order=keep_order,
     )
     columns = lengths.reshape(-1, len(capacities))
-    return Packs(call, order, columns, capacities, max_size, window, oversize, slack, keep_order)
+    options = max_size, window, oversize, slack, keep_order
+    return Batches(Packs(call, source, columns, capacities, *options))
 
 
 def _check_capacities(capacity: ArrayLike) -> list[int]:

@@ -14,7 +14,7 @@ from croupier._base.table import PACKED
 from croupier.batches.budgets import BudgetBatcher, refined
 from croupier.batches.slack import Slots, loosened
 from croupier.batches.sorting import Cells
-from croupier.orders.order import Order
+from croupier.plans.order import OrderPlan
 
 
 def _classify(columns: Numbers, capacities: Ints) -> tuple[Ints, Codes]:
@@ -42,7 +42,7 @@ class Packs(BudgetBatcher):
     def __init__(
         self,
         call: Call,
-        order: Order,
+        order: OrderPlan,
         columns: Numbers,
         capacities: list[int],
         max_size: int | None,
@@ -56,10 +56,11 @@ class Packs(BudgetBatcher):
         is_oversize = np.asarray((columns > self._budgets).any(axis=1))
         if oversize == "skip":
             codes[is_oversize] = len(self._needs)
-        super().__init__(call, order, codes, len(self._needs), window)
+        facts = {"same_length": order.facts.same_every_epoch} if keep_order else {}
+        super().__init__(
+            call, order, codes, len(self._needs), window, limit=self._tightest(), **facts
+        )
         self._max_size, self._slack, self._keeps_order = max_size, slack, keep_order
-        if keep_order:
-            self._same_length = order._same_every_epoch
         self._check_oversize(is_oversize, oversize)
 
     def _remedy(self) -> str:

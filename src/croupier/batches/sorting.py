@@ -6,7 +6,7 @@ depend on that epoch's items alone, so a later phase of a mix cannot change an e
 """
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,28 @@ from croupier._base import arrays, checks, exact
 from croupier._base.arrays import Codes, Ints
 from croupier._base.call import Call
 from croupier._base.grouping import run_offsets
-from croupier._base.plan import require_entries
+from croupier._base.samples import require_entries
 from croupier._base.table import PLAIN, Table
-from croupier.batches.batches import CachedBatches
-from croupier.orders.order import Order, check_order
+from croupier.plans.batches import BatchPlan, CachedBatches
+from croupier.plans.order import OrderPlan
+from croupier.public import Order, batches_of, order_of
 
 OVERSIZE = ("error", "skip", "alone")
 
 
-def check_batchable(order: Order) -> None:
-    check_order("order", order)
-    checks.holdable("order", len(order))
+def batchable(order: Order) -> OrderPlan:
+    source = order_of("order", order)
+    checks.holdable("order", source.size)
+    return source
+
+
+class Batcher(CachedBatches):
+    """Batches each epoch of an order. Its function takes the order first."""
+
+    inner: OrderPlan
+
+    def over(self, inner: OrderPlan) -> BatchPlan:
+        return batches_of("plan", self.call.again(Order(inner)))
 
 
 def in_sequence(members: Codes | Ints, offsets: Ints) -> Ints:
@@ -48,21 +59,26 @@ class Cells(NamedTuple):
     counts: Ints
 
 
-class ClassBatcher(CachedBatches):
+class ClassBatcher(Batcher):
     """Batches an order by each sample's class. A subclass supplies `_cut`."""
 
-    _order: Order
     _kind = PLAIN
     _looked_up: str  # the argument that `codes` stands for
 
     def __init__(
-        self, call: Call, order: Order, codes: Codes, classes: int, window: int | None
+        self,
+        call: Call,
+        order: OrderPlan,
+        codes: Codes,
+        classes: int,
+        window: int | None,
+        **facts: Any,
     ) -> None:
         """A sample whose code is `classes` is left out."""
-        super().__init__(call, order)
-        self._window = window if window and window < len(order) else None
-        self._same_length = order._same_every_epoch if self._window else order._same_samples
-        self._same_every_epoch = order._same_every_epoch
+        self._window = window if window and window < order.size else None
+        is_fixed = order.facts.same_every_epoch
+        facts.setdefault("same_length", is_fixed if self._window else order.facts.same_samples)
+        super().__init__(call, order, same_every_epoch=is_fixed, **facts)
         # An epoch reads the codes at random, so the fewer bytes they take, the more are in cache.
         self._codes = arrays.shared(codes.astype(np.min_scalar_type(classes)))
         self._classes = classes
@@ -72,7 +88,7 @@ class ClassBatcher(CachedBatches):
         """Rows of positions in `items`, as their members and offsets."""
 
     def _plan(self, epoch: int) -> Table:
-        items = self._order.to_numpy(epoch)
+        items = self.inner.items(epoch)
         require_entries(self._looked_up, len(self._codes), items)
         members, offsets = self._cut(items)
         rows = self._sequence(members, offsets)

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from croupier._base import checks, striking
 from croupier._base.arrays import Ints
+from croupier._base.mixer import Mixture
 from croupier._base.plan import Plan
-from croupier.batches.batches import Batches
-from croupier.changes.ledger import AnyMix, Ledger
-from croupier.orders.order import Order, as_array
+from croupier._base.samples import as_array
+from croupier.changes.ledger import Ledger
+from croupier.plans.batches import BatchPlan
+from croupier.plans.order import OrderPlan
 
 
 def order_under(plan: Plan) -> Plan:
     """The order that a plan batches, or else the plan itself."""
-    order = plan._order if isinstance(plan, Batches) else None
-    return plan if order is None else order
+    return (isinstance(plan, BatchPlan) and plan.order) or plan
 
 
-@dataclass(frozen=True)
-class Stock:
+def draws_of(plan: Plan, epoch: int, dealt: range | Ints) -> Counter[Plan]:
+    draws = Counter[Plan]()
+    if sources := plan.facts.sources:
+        for source, count in zip(sources, plan.draws(epoch, dealt).tolist(), strict=True):
+            draws[source] += count
+    return draws
+
+
+class Stock(NamedTuple):
     """An order, of which the positions `left` of `epoch` and all later epochs are undealt."""
 
     order: Plan
@@ -32,33 +39,35 @@ class Stock:
     left: range | Ints  # a range reaches to the epoch's end
     ledger: Ledger | None = None  # of a mix that has taken over from another
     strangers: Ints | None = None  # samples that the epoch has dealt, and the order does not hold
-    surplus: dict[Plan, Any] = field(default_factory=dict)  # true draws less the order's own count
+    surplus: Mapping[Plan, Any] = {}  # true draws less the order's own count
 
     @property
     def dealt(self) -> range | Ints:
         if isinstance(self.left, range):
             return range(self.left.start)
-        return np.delete(np.arange(len(self.order)), self.left)
+        return np.delete(np.arange(self.order.length(0)), self.left)
 
     def at(self, epoch: int) -> Stock:
         """At the start of this epoch, or as it is if that is its own."""
         if epoch == self.epoch:
             return self
-        return replace(self, epoch=epoch, left=range(self.order._length(epoch)), strangers=None)
+        return self._replace(epoch=epoch, left=range(self.order.length(epoch)), strangers=None)
 
     def less(self, taken: range | Ints) -> Stock:
         """Without these entries of `left`. A range starts at 0."""
         if isinstance(taken, range):
-            return replace(self, left=self.left[len(taken) :])
-        return replace(self, left=np.delete(as_array(self.left), taken))
+            return self._replace(left=self.left[len(taken) :])
+        return self._replace(left=np.delete(as_array(self.left), taken))
+
+    @property
+    def carried(self) -> Plan:
+        """What to read in place of `order`."""
+        return self.ledger.carried() if self.ledger else self.order
 
     def draws(self) -> Counter[Plan]:
         """How many items each source has given to the whole run."""
-        draws = Counter(self.surplus)
-        if sources := self.order._sources():
-            counts = self.order._draws(self.epoch, self.dealt).tolist()
-            for source, count in zip(sources, counts, strict=True):
-                draws[source] += count
+        draws = draws_of(self.order, self.epoch, self.dealt)
+        draws.update(self.surplus)
         return draws
 
     def join(self, new: Plan) -> Stock:
@@ -66,49 +75,49 @@ class Stock:
         old = self.order
         if new == old:
             return self
-        if isinstance(old, AnyMix) and isinstance(new, AnyMix) and type(old) is type(new):
+        if isinstance(old, Mixture) and isinstance(new, Mixture) and type(old) is type(new):
             stock = self._join_mixes(old, new)
         else:
             stock = self._join_others(_plain("the plan", old), _plain("new", new))
         surplus = self.draws()
         surplus.subtract(stock.draws())
-        return replace(stock, surplus=surplus)
+        return stock._replace(surplus=surplus)
 
-    def _join_mixes(self, old: AnyMix, new: AnyMix) -> Stock:
-        _require_distinct("the plan", old._sources())
-        _require_distinct("new", new._sources())
+    def _join_mixes(self, old: Mixture, new: Mixture) -> Stock:
+        _require_distinct("the plan", old.facts.sources)
+        _require_distinct("new", new.facts.sources)
         accounts = (self.ledger or Ledger(old, {}, 0, 0)).accounts(self.epoch, self.left)
-        if added := [source for source in new._sources() if source not in accounts]:
-            kept = set(new._sources())
-            _require_apart(added, [source for source in old._sources() if source not in kept])
-        position = min(len(old) - len(self.left), len(new))
+        if added := [source for source in new.facts.sources if source not in accounts]:
+            kept = set(new.facts.sources)
+            _require_apart(added, [source for source in old.facts.sources if source not in kept])
+        position = min(old.length(0) - len(self.left), new.length(0))
         ledger = Ledger(new, accounts, self.epoch, position)
-        return Stock(ledger.carried(), self.epoch, range(position, len(new)), ledger)
+        return Stock(new, self.epoch, range(position, new.length(0)), ledger)
 
-    def _join_others(self, old: Order, new: Order) -> Stock:
-        if len(self.left) == len(old) and self.strangers is None:
-            return Stock(new, self.epoch, range(len(new)))
-        checks.holdable("an order that changes in mid-epoch", max(len(old), len(new)))
-        dealt = old._take_many(self.dealt, self.epoch)
+    def _join_others(self, old: OrderPlan, new: OrderPlan) -> Stock:
+        if len(self.left) == old.size and self.strangers is None:
+            return Stock(new, self.epoch, range(new.size))
+        checks.holdable("an order that changes in mid-epoch", max(old.size, new.size))
+        dealt = old.take_many(self.dealt, self.epoch)
         dealt = dealt if self.strangers is None else np.concatenate([self.strangers, dealt])
-        items = new.to_numpy(self.epoch)
+        items = new.items(self.epoch)
         is_dealt = striking.earliest(items, dealt)
         strangers = dealt[~striking.earliest(dealt, items[is_dealt])]
         return Stock(new, self.epoch, np.flatnonzero(~is_dealt), strangers=strangers)
 
 
-def _plain(name: str, order: Plan) -> Order:
-    if isinstance(order, AnyMix):
+def _plain(name: str, order: Plan) -> OrderPlan:
+    if isinstance(order, Mixture):
         raise ValueError(
-            f"{name} draws from a {order._call.name}, which joins only another; make both a "
-            f"{order._call.name}, if need be of one source"
+            f"{name} draws from a {order.call.name}, which joins only another; make both a "
+            f"{order.call.name}, if need be of one source"
         )
-    if not isinstance(order, Order):
+    if not isinstance(order, OrderPlan):
         raise ValueError(
-            f"{name} is made by {order._call.name}, and batches no order, so it cannot tell what "
+            f"{name} is made by {order.call.name}, and batches no order, so it cannot tell what "
             "is left; such a plan can only be skipped in"
         )
-    if not order._same_samples:
+    if not order.facts.same_samples:
         raise ValueError(
             f"{name} draws from {checks.brief(order)}, whose samples vary by epoch, so it cannot "
             "tell what is left; keep that order and change only its batching, or make it a source "
@@ -146,10 +155,10 @@ def _runs(sources: Sequence[Plan]) -> tuple[Ints, Ints]:
     runs = [np.empty((2, 0), np.int64)]
     for source in sources:
         listed = 0
-        for piece in source._possible_samples():
+        for piece in source.samples():
             if not isinstance(piece, range):
                 listed += len(piece)
-                most = max(listed, len(source) * source._same_samples)
+                most = max(listed, source.length(0) * source.facts.same_samples)
                 checks.holdable("a source that is added or removed", most)
                 runs.append(np.stack([piece, piece + 1]))
             elif piece:

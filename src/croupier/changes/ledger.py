@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from croupier._base.arrays import Ints
+from croupier._base.mixer import Mixture
 from croupier._base.plan import Plan
-from croupier.batches.mixing import MixedBatches
-from croupier.orders.mixing import Mix
 
-AnyMix: TypeAlias = Mix | MixedBatches
 _NONE = np.empty(0, np.int64)
 
 
@@ -41,28 +39,28 @@ class Ledger:
     source, and that source's account gives the draw."""
 
     def __init__(
-        self, mix: AnyMix, accounts: Mapping[Plan, Account], epoch: int, position: int
+        self, mix: Mixture, accounts: Mapping[Plan, Account], epoch: int, position: int
     ) -> None:
         self._mix, self._accounts = mix, accounts  # also of sources that the mix has not
-        self._own = [accounts.get(source, Account()) for source in mix._sources()]
-        self._turns_before = mix._mixer.draws(epoch, range(position))
-        self.draws = mix._mixer.draws
+        self._own = [accounts.get(source, Account()) for source in mix.facts.sources]
+        self._turns_before = mix.mixer.draws(epoch, range(position))
+        self.draws = mix.mixer.draws
 
     def by_source(self, positions: Ints, epoch: int) -> Iterator[tuple[Ints, int, Ints]]:
-        for slots, source, turns in self._mix._mixer.by_source(positions, epoch):
+        for slots, source, turns in self._mix.mixer.by_source(positions, epoch):
             yield slots, source, self._own[source].draws(turns - self._turns_before[source])
 
-    def carried(self) -> AnyMix:
+    def carried(self) -> Mixture:
         """The mix, drawing from this ledger."""
-        return self._mix._routed_by(self)
+        return self._mix.routed_by(self)
 
     def accounts(self, epoch: int, left: range | Ints) -> dict[Plan, Account]:
         """Where every source stands when these positions are all that is left of the epoch."""
         if isinstance(left, range):
             reached, undealt = left.start, {}
         else:
-            reached = len(self._mix)
+            reached = self._mix.length(0)
             undealt = {source: np.sort(draws) for _, source, draws in self.by_source(left, epoch)}
         turns = (self.draws(epoch, range(reached)) - self._turns_before).tolist()
         now = (each.after(turns[at], undealt.get(at, _NONE)) for at, each in enumerate(self._own))
-        return {**self._accounts, **dict(zip(self._mix._sources(), now, strict=True))}
+        return {**self._accounts, **dict(zip(self._mix.facts.sources, now, strict=True))}

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from croupier._base.arrays import Ints
-from croupier._base.plan import Plan, Samples
+from croupier._base.call import Call
+from croupier._base.plan import Plan
+from croupier._base.samples import Samples
 from croupier._base.table import Part, Table
-from croupier.batches.batches import Batches, CachedBatches
-from croupier.changes.joins import Stock, order_under
-from croupier.orders.order import Order
-from croupier.orders.sources import subset
+from croupier.changes.joins import Stock, draws_of, order_under
+from croupier.plans.batches import BatchPlan, CachedBatches
+from croupier.plans.order import Listed, OrderPlan
 
 _MOST_SAMPLES = 2**22  # in the stages that are remembered, if there are more than two
 _MOST_STAGES = 64
@@ -35,33 +36,35 @@ class Stage:
     def __init__(self, plan: Plan, before: Stage | None = None, place: Place | None = None) -> None:
         """`plan` takes over from `before`, at a place of that stage."""
         self.plan, self._before, self._place = plan, before, place or Place(0, 0)
-        self.epoch, self._same_length = self._place.epoch, False
+        self.epoch, self.is_first = self._place.epoch, before is None
         self._is_midway: bool = before is not None and before._has_dealt(self._place)
         self._number: int = 0 if before is None else before._number + 1
         self._recent: deque[Stage] = deque() if before is None else before._recent
         self._lengths: dict[int, int] = {}
         self._made: _Contents | None = None
-        self._same_length = self._contents.later._same_length
+        self.facts = self._contents.later.facts
 
     def __repr__(self) -> str:
         return repr(self.plan)
 
-    def _length(self, epoch: int) -> int:
-        alike = min(epoch, self.epoch + 1) if self._same_length else epoch
+    def length(self, epoch: int) -> int:
+        alike = min(epoch, self.epoch + 1) if self.facts.same_length else epoch
         if alike not in self._lengths:
             self._lengths[alike] = self._contents.length(epoch)
         return self._lengths[alike]
 
-    def _table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         return self._contents.table(positions, epoch, part)
 
-    def stock(self, place: Place) -> Stock:
-        """What is undealt there."""
-        return self._contents.stock_at(place)
+    def draws(self, place: Place) -> Counter[Plan]:
+        """How many items each source has given to the whole run."""
+        if not self.is_first:
+            return self._contents.stock_at(place).draws()
+        return draws_of(self.plan, place.epoch, range(place.position))
 
     def is_end(self, place: Place) -> bool:
         """Whether it is the end of an epoch that has dealt anything."""
-        return self._has_dealt(place) and place.position == self._length(place.epoch)
+        return self._has_dealt(place) and place.position == self.length(place.epoch)
 
     def _has_dealt(self, place: Place) -> bool:
         return place.position > 0 or (place.epoch == self.epoch and self._is_midway)
@@ -82,12 +85,12 @@ class Stage:
     def _make(self, before: _Contents | None) -> _Contents:
         order = order_under(self.plan)
         if before is None:
-            stock = Stock(order, 0, range(len(order)))
+            stock = Stock(order, 0, range(order.length(0)))
         else:
             stock = before.stock_at(self._place).join(order)
         self._made = contents = _Contents(self.plan, stock)
         is_lazy = isinstance(stock.left, range) and not isinstance(self.plan, CachedBatches)
-        self._make_room(1 if is_lazy else len(order) + 1)
+        self._make_room(1 if is_lazy else order.length(0) + 1)
         return contents
 
     def _make_room(self, samples: int) -> None:
@@ -100,15 +103,15 @@ class Stage:
             oldest._made = None
             for batching in _batchings(oldest.plan):
                 if isinstance(batching, CachedBatches):
-                    batching._held.clear()
+                    batching.cache.clear()
 
 
-def _batchings(plan: Plan) -> Iterator[Plan]:
+def _batchings(plan: Plan) -> Iterator[BatchPlan]:
     """The plans that lead down to its order."""
     order = order_under(plan)
-    while plan is not order and plan._inner is not None:
+    while plan is not order and isinstance(plan, BatchPlan) and plan.inner:
         yield plan
-        plan = plan._inner
+        plan = plan.inner
 
 
 class _Contents:
@@ -117,23 +120,24 @@ class _Contents:
     def __init__(self, plan: Plan, stock: Stock) -> None:
         self._plan, self._stock = plan, stock
         self._batches = order_under(plan) is not plan
-        self.later = plan if stock.order is order_under(plan) else self._over(stock.order)
+        self._order = stock.carried
+        self.later = plan if self._order is order_under(plan) else self._over(self._order)
 
     def length(self, epoch: int) -> int:
         if epoch == self._stock.epoch and not self._batches:
             return len(self._stock.left)
-        return self._of(epoch)._length(epoch)
+        return self._of(epoch).length(epoch)
 
     def table(self, positions: Ints, epoch: int, part: Part | None) -> Table:
         if epoch == self._stock.epoch and not self._batches:
             left = self._stock.left
             positions = positions + left.start if isinstance(left, range) else left[positions]
-        return self._of(epoch)._table(positions, epoch, part)
+        return self._of(epoch).table(positions, epoch, part)
 
     def stock_at(self, place: Place) -> Stock:
         plan, taken = self._of(place.epoch), range(place.position)
-        if self._batches and isinstance(plan, Batches):
-            return self._stock.at(place.epoch).less(plan._taken(*place))
+        if self._batches and isinstance(plan, BatchPlan):
+            return self._stock.at(place.epoch).less(plan.taken(*place))
         return self._stock.at(place.epoch).less(taken)
 
     def _of(self, epoch: int) -> Plan:
@@ -141,30 +145,30 @@ class _Contents:
 
     @cached_property
     def _first(self) -> Plan:
-        order, epoch, left = self._stock.order, self._stock.epoch, self._stock.left
-        assert isinstance(order, Order)
-        if len(left) == len(order):
+        order, epoch, left = self._order, self._stock.epoch, self._stock.left
+        assert isinstance(order, OrderPlan)
+        if len(left) == order.length(0):
             return self.later
         if isinstance(left, range):
             return self._over(_Tail(order, epoch, left.start))
-        return self._over(subset(order._take_many(left, epoch)))
+        return self._over(Listed(Call.of_view(), order.take_many(left, epoch)))
 
     def _over(self, order: Plan) -> Plan:
         """The same batching of another order."""
         for batching in reversed([*_batchings(self._plan)]):
-            order = batching._call.again(order)
+            order = batching.over(order)
         return order
 
 
-class _Tail(Order):
+class _Tail(OrderPlan):
     """One epoch of an order, from some position on."""
 
-    def __init__(self, order: Order, epoch: int, start: int) -> None:
-        super().__init__(order._call, len(order) - start, order._index_bound)
+    def __init__(self, order: OrderPlan, epoch: int, start: int) -> None:
+        super().__init__(Call.of_view(), order.size - start, parts=[order])
         self._order, self._epoch, self._start = order, epoch, start
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
-        return self._order._take(positions + self._start, self._epoch)
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        return self._order.take(positions + self._start, self._epoch)
 
-    def _possible_samples(self) -> Samples:
-        return self._order._possible_samples()
+    def samples(self) -> Samples:
+        return self._order.samples()

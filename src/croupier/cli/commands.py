@@ -15,11 +15,10 @@ from croupier.cli.job import Job
 from croupier.cli.run import Run, seated
 from croupier.cli.script import from_options
 from croupier.reporting.extras import from_extra
-from croupier.reporting.figures import Report
+from croupier.reporting.presenting import Report
 from croupier.reporting.report import measure
 from croupier.reporting.tables import grids
-from croupier.reporting.walk import MOST_SAMPLES, Walk, size_of, too_long
-from croupier.sampler.sampler import progress_of
+from croupier.reporting.walk import MOST_SAMPLES, Walk, size_of, timeline_of, too_long
 
 app = Typer(
     help="See what a sampling plan will do, and which samples come when.",
@@ -65,8 +64,8 @@ def plan(
         sampler, columns = run.sampler, run.files.lengths if run.files else []
         lengths, labels = columns[0] if columns else None, run.files.labels if run.files else None
         if len(columns) > 1:
-            lengths = sampler.plan._limit().lengths
-        is_batched = sampler.plan._is_batched
+            lengths = timeline_of(sampler).facts.limit.lengths
+        is_batched = timeline_of(sampler).facts.is_batched
         report = measure(sampler, None if is_batched else lengths, labels, run.name)
         reports, fixed = {"this plan": report}, None
         if run.plain is not None and report.batches:
@@ -106,10 +105,10 @@ def show(
         raise ValueError("a state names its own epoch; leave out --epoch")
     with terminal.progress() as announce:
         run = _run(job, announce)
-        sampler, split = run.sampler, progress_of(run.sampler).layout.split
+        sampler, split = run.sampler, run.sampler.options.split
         found = steps.after_state(sampler, state) if state else steps.numbered(sampler, step or 0)
         announce("Reading the rows")
-        ranks = rows.by_rank(run, found.hands, nests=bool(split and split._nests))
+        ranks = rows.by_rank(run, found.hands, nests=bool(split and split.nests))
     if as_json:
         terminal.say_json({"epoch": found.epoch, "step": found.number, "ranks": ranks})
         return
@@ -133,7 +132,7 @@ def find(
                 f"--sample is {sample}, but the manifest has {run.files.size:,} rows, from 0"
             )
         plan, epoch = run.sampler.plan, run.sampler.epoch
-        if (size := size_of(plan, epoch)) > MOST_SAMPLES:
+        if (size := size_of(timeline_of(run.sampler), epoch)) > MOST_SAMPLES:
             raise too_long(size)
         announce("Walking the epoch")
         places = Walk(run.sampler, epoch).places_of(sample)

@@ -14,10 +14,10 @@ import typer
 
 import croupier as cr
 from croupier._base import checks
-from croupier._base.plan import Plan
 from croupier.cli.job import Job
 from croupier.cli.run import Run, sampler_lines, seated
 from croupier.manifests.files import Files
+from croupier.public import AnyPlan
 from croupier.tokens import Sequences
 
 _LOADERS = ("croupier.cli", "importlib", "runpy")  # whose frames lead to the user's
@@ -29,14 +29,16 @@ def from_function(job: Job, announce: Callable[[str], None]) -> Run:
     with users_code():
         result = function()
     made, dataset = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-    if not isinstance(made, Plan | cr.Sampler):
+    if not isinstance(made, AnyPlan | cr.Sampler):
         raise ValueError(
             f"--plan: the function returned {checks.show(result)}; return a plan or a Sampler, "
             "alone or as a pair with the dataset second"
         )
-    target = ("plan" if isinstance(made, Plan) else "sampler") + ", dataset" * (made is not result)
+    target = ("plan" if isinstance(made, AnyPlan) else "sampler") + ", dataset" * (
+        made is not result
+    )
     lines[-1] = f"{target} = {lines[-1]}"
-    if isinstance(made, Plan):
+    if isinstance(made, AnyPlan):
         made = cr.Sampler(made, batch_size=job.batch_size, remainder=job.remainder or "spread")
         lines = ["import croupier as cr", *lines, *sampler_lines(job)]
     else:
@@ -49,7 +51,7 @@ def from_function(job: Job, announce: Callable[[str], None]) -> Run:
     if job.manifests:
         files = Files(job.manifests, job.format, not job.no_header, announce=announce)
     announce("Planning")
-    names: dict[Plan, str] = {part: f"corpus {number}" for number, part in enumerate(corpora)}
+    names: dict[AnyPlan, str] = {part: f"corpus {number}" for number, part in enumerate(corpora)}
     return Run(seated(made, job), "\n".join(lines), files, names, dataset=dataset)
 
 

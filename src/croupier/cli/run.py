@@ -6,30 +6,30 @@ from typing import Any, NamedTuple
 import croupier as cr
 from croupier._base.plan import Plan
 from croupier.cli.job import Job
-from croupier.manifests.files import Files
-from croupier.sampler.sampler import progress_of
+from croupier.public import AnyPlan, wrap
 
 
 class Run(NamedTuple):
     sampler: cr.Sampler
     python: str  # the lines that build it
     files: Files | None
-    parts: Mapping[Plan, str]  # each one's name
+    parts: Mapping[AnyPlan, str]  # each one's name
     plain: cr.Order | None = None  # whose fixed-size batches it is compared with
     dataset: Any = None
 
     def name(self, source: Plan) -> str:
         part: Plan | None = source
-        while part is not None and part not in self.parts:
-            part = part._inner
-        return repr(source) if part is None else self.parts[part]
+        while part is not None and wrap(part) not in self.parts:
+            part = part.inner
+        return repr(source) if part is None else self.parts[wrap(part)]
 
 
 def seated(sampler: cr.Sampler, job: Job) -> cr.Sampler:
     """The same sampler, as rank 0 of the job and in its epoch."""
-    progress = progress_of(sampler)
-    ranks = job.ranks or (progress.ranks.given.world_size if progress.ranks.given else 1)
-    ours = cr.Sampler(sampler.plan, rank=0, world_size=ranks, **progress.layout._asdict())
+    options = sampler.options._replace(
+        rank=0, world_size=job.ranks or sampler.options.world_size or 1
+    )
+    ours = cr.Sampler(sampler.plan, **options._asdict())
     ours.set_epoch(sampler.epoch if job.epoch is None else job.epoch)
     return ours
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from croupier import Sampler, StateError
 from croupier.sampler.deal import Deal
-from croupier.sampler.sampler import progress_of
 
 
 class Step(NamedTuple):
@@ -16,7 +15,7 @@ class Step(NamedTuple):
 
 
 def numbered(sampler: Sampler, number: int) -> Step:
-    deal = progress_of(sampler).whole(sampler.epoch)
+    deal = sampler.deal(sampler.epoch)
     if number >= deal.steps:
         advice = "steps count from 0 in each epoch"
         if deal.steps and sampler.epoch == 0:
@@ -44,12 +43,11 @@ def after_state(sampler: Sampler, path: Path) -> Step:
             f"{path}: {cause}; give the JSON of sampler.state_dict(), with the --plan, or the "
             "manifest, seed and options of the run that saved it"
         ) from None
-    progress = progress_of(sampler)
-    if not progress.rest.steps:
+    if not (rest := sampler.deal()).steps:
         sampler.set_epoch(sampler.epoch + 1)
         return numbered(sampler, 0)
-    number = progress.whole(sampler.epoch).step_at(progress.start)
-    return Step(sampler.epoch, number, _hands(progress.rest, 0))
+    number = sampler.deal(sampler.epoch).step_at(rest.start)
+    return Step(sampler.epoch, number, _hands(rest, 0))
 
 
 def _hands(deal: Deal, step: int) -> list[list[list[int]]]:

@@ -11,10 +11,10 @@ from croupier._base import checks
 from croupier._base.arrays import Ints
 from croupier._base.errors import warn
 from croupier.compat._torch_streams import endless, permutation, seeded, shared_seed
-from croupier.orders.order import Order
 from croupier.orders.sources import indices, subset
+from croupier.public import Order
 from croupier.sampler.ranks import Ranks
-from croupier.sampler.round_robin import RoundRobin
+from croupier.sampler.sampler import Sampler as _Sampler
 
 __all__ = ["DefaultSampler", "InfiniteSampler", "RepeatAugSampler", "SequentialSampler", "register"]
 
@@ -71,8 +71,8 @@ class DefaultSampler(_OfDataset):
             if self.shuffle
             else indices(size)
         )
-        deal = RoundRobin(self._arrange(order), 0, 0, self.world_size, None, "uneven")
-        return deal.walk(self.rank)
+        order, rank, world_size = self._arrange(order), self.rank, self.world_size
+        return iter(_Sampler(order, rank=rank, world_size=world_size, remainder="uneven"))
 
     def _arrange(self, order: Order) -> Order:
         """The `total_size` samples that the ranks take in turn."""

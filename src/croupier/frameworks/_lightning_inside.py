@@ -8,8 +8,8 @@ from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 
 from croupier._base import checks
-from croupier.frameworks._loaders import flat_of, require_names, require_version
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.frameworks._loaders import require_names, require_version
+from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 KEY = "croupier"  # of the sampler's state in a checkpoint
@@ -66,7 +66,7 @@ def count_again(trainer: Trainer) -> None:
     """Has the running epoch end where the sampler's does."""
     loader, fetcher = train_loader(trainer), trainer.fit_loop._data_fetcher
     assert fetcher is not None
-    done = fetcher.fetched - fetcher.fetched % (flat_of(loader) or 1)  # those of whole steps
+    done = fetcher.fetched - fetcher.fetched % (loader.flat or 1)  # those of whole steps
     length = limited(trainer, done + loader.batches_in(loader.sampler.remaining))
     if (length := max(length, fetcher.fetched)) != fetcher.length:
         set_length(trainer, length)
@@ -115,17 +115,17 @@ class BatchIndices(_IndexBatchSamplerWrapper):
 
     def __init__(self, loader: Tracked[Any]) -> None:
         self._sampler, self.batch_size = loader.sampler, loader.batch_sampler.batch_size
-        self._flat = flat_of(loader)
+        self._flat = loader.flat
         self.seen_batch_indices = self  # type: ignore[assignment]
 
     def __len__(self) -> int:
         return len(self._sampler) * (self._flat or 1)
 
     def __getitem__(self, batch: int) -> Any:
-        progress, rank = progress_of(self._sampler), self._sampler.rank
+        deal, rank = self._sampler.deal(), self._sampler.rank
         if self._flat:
-            return progress.rest.step(batch // self._flat, rank)[batch % self._flat]
-        deal, per_batch = progress.rest, self.batch_size // (progress.layout.batch_size or 1)
+            return deal.step(batch // self._flat, rank)[batch % self._flat]
+        per_batch = self.batch_size // (self._sampler.options.batch_size or 1)
         steps = range(deal.steps_of(rank))[batch * per_batch : (batch + 1) * per_batch]
         keys = [deal.step(step, rank) for step in steps]
         return keys[0] if per_batch == 1 and isinstance(keys[0], list) else keys

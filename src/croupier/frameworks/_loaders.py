@@ -5,7 +5,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 
@@ -39,22 +39,17 @@ def sampler_of(loader: object) -> Sampler | None:
 
 def length_in(loader: Tracked[Any], epoch: int) -> int:
     sampler = loader.sampler
-    return loader.batches_in(progress_of(sampler).whole(epoch).steps_of(sampler.rank))
-
-
-def flat_of(loader: Tracked[Any]) -> int:
-    """How many micro-batches it yields singly from each step, or 0 if it yields whole steps."""
-    return loader._flat
+    return loader.batches_in(sampler.deal(epoch).steps_of(sampler.rank))
 
 
 def require_accumulation(loader: Tracked[Any], option: str, accumulation: int) -> None:
     """Under a split, for a framework that makes an update of that many things from the loader."""
-    split, flat = progress_of(loader.sampler).layout.split, flat_of(loader)
+    split, flat = loader.sampler.options.split, loader.flat
     if not split or accumulation == (flat or 1):
         return
     if flat:
         found = f"the split has micro_batches={flat}; make the two equal"
-    elif split._budget:
+    elif split.budget:
         found = "a split with a budget gives a whole update at once; set it to 1"
     else:
         found = (
@@ -66,7 +61,7 @@ def require_accumulation(loader: Tracked[Any], option: str, accumulation: int) -
 
 def require_data_parallel(sampler: Sampler, framework: str, world_size: int) -> None:
     """A sampler that found its own rank takes every process for a data-parallel one."""
-    if not progress_of(sampler).ranks.given and sampler.world_size != world_size:
+    if sampler.options.rank is None and sampler.world_size != world_size:
         raise ValueError(
             f"the sampler found {sampler.world_size} ranks, but {framework} has {world_size} "
             "data-parallel ones; give it their rank and world_size, which on a device mesh come "

@@ -11,8 +11,9 @@ from torch.utils.data import ConcatDataset
 from transformers import PreTrainedModel, TrainingArguments
 
 from croupier._base.errors import warn
-from croupier._base.plan import Plan, first_beyond
+from croupier._base.samples import first_beyond
 from croupier.frameworks.torch import collate_packed
+from croupier.public import AnyPlan, plan_of
 from croupier.sampler.split import Split
 
 _PASS_A_FUNCTION = "pass a function that makes the {} from the final dataset"
@@ -20,26 +21,26 @@ _PASS_A_FUNCTION = "pass a function that makes the {} from the final dataset"
 
 def fitted(split: Split, trainer: Any) -> Split:
     """The split with the trainer's accumulation as its micro-batches, unless it has a budget."""
-    args, named = trainer.args, split._micro_batches
+    args, named = trainer.args, split.micro_batches
     accumulation = args.gradient_accumulation_steps
     if args.auto_find_batch_size:
         raise ValueError(
             "auto_find_batch_size=True has no batch size to lower under a split; turn it off, and "
             "raise gradient_accumulation_steps or give the split a budget"
         )
-    if args.dataloader_drop_last and (split._padded or split._budget):
+    if args.dataloader_drop_last and (split.padded or split.budget):
         raise ValueError(
             "dataloader_drop_last=True makes all parts equally large, but a split with padded or "
             "budget chooses their sizes; set args.dataloader_drop_last = False, which "
             "sentence-transformers turns on under DDP"
         )
-    if not split._budget:
+    if not split.budget:
         if named not in (None, accumulation):
             raise ValueError(
                 f"the split has micro_batches={named}, but gradient_accumulation_steps is "
                 f"{accumulation}; set that option, and leave micro_batches out"
             )
-        return Split(*split._call.args, **{**split._call.options, "micro_batches": accumulation})
+        return split.with_micro_batches(accumulation)
     if accumulation != 1:
         raise ValueError(
             f"gradient_accumulation_steps is {accumulation}, but the split's budget decides the "
@@ -143,10 +144,10 @@ def with_all_columns(loaded: Any, given: Any) -> Any:
     return given if is_copy else loaded
 
 
-def require_rows(plan: Plan, dataset: Any) -> None:
+def require_rows(plan: AnyPlan, dataset: Any) -> None:
     """Other datasets, such as `tokens.Sequences`, may take indices beyond their length."""
     if isinstance(dataset, list | tuple | ConcatDataset) or is_from_datasets(dataset, "Dataset"):
-        for samples in plan._possible_samples():
+        for samples in plan_of("plan", plan).samples():
             if (index := first_beyond(len(dataset), samples)) is not None:
                 raise ValueError(
                     f"the plan draws index {index}, but the trainer's dataset has {len(dataset):,} "

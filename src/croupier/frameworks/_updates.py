@@ -39,7 +39,7 @@ class Updates(Tracked[Any]):
     def __init__(
         self, sampler: Sampler, loader: Iterable[Any], accumulation: int, split: Split | None = None
     ) -> None:
-        self.is_nested = bool(split and split._budget)  # a batch is a list of micro-batches
+        self.is_nested = bool(split and split.budget)  # a batch is a list of micro-batches
         super().__init__(sampler, loader, flat=bool(split) and not self.is_nested)
         self.accumulation, self._is_split = accumulation, bool(split)
         # It refuses an epoch's first steps, if the trainer cannot take them.
@@ -50,7 +50,7 @@ class Updates(Tracked[Any]):
 
     def samples_in(self, batches: int) -> float:
         """How many samples all ranks had in the update that it last delivered, or 0 if unknown."""
-        return self.sampler.total() if self._is_split else 0
+        return float(self.sampler.total()) if self._is_split else 0
 
     def save(self) -> dict[str, Any]:
         return {"sampler": self.state_dict(), "lag": self.lag}

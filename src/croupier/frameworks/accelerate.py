@@ -17,8 +17,7 @@ from croupier.frameworks._loaders import (
     require_version,
     sampler_of,
 )
-from croupier.sampler.progress import Status
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["prepare"]
@@ -84,12 +83,12 @@ class _Prepared(Tracked[_T]):
     def __iter__(self) -> Iterator[_T]:
         accelerator = self._accelerator
         self._require_whole_steps()  # again, as accelerator.prepare may have been called since
-        if progress_of(self.sampler).status is Status.WITHIN_STEP:  # that step begins again
+        if self.cursor.now.is_within_step:  # that step begins again
             accelerator.step = 0
         accelerator.gradient_state._add_dataloader(self)
         try:
             for batch in super().__iter__():
-                self.end_of_dataloader = progress_of(self.sampler).is_at_end
+                self.end_of_dataloader = self.cursor.is_at_end
                 if accelerator.device_placement:
                     batch = send_to_device(batch, accelerator.device, accelerator.non_blocking)
                 yield batch
@@ -106,7 +105,7 @@ class _Prepared(Tracked[_T]):
             and not each.split_batches
             for each in accelerator._schedulers
         )
-        if progress_of(self.sampler).layout.split and processes > 1 and steps_for_each_process:
+        if self.sampler.options.split and processes > 1 and steps_for_each_process:
             raise ValueError(
                 f"a prepared scheduler steps {processes} times in each update, once for each "
                 "process, but under a split the updates are the same on any number; give the "

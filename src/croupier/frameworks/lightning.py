@@ -8,18 +8,16 @@ from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
 from croupier._base.errors import warn
-from croupier._base.plan import Plan
-from croupier.changes.changed import Changed
 from croupier.frameworks import _lightning_inside as inside
 from croupier.frameworks._lightning_inside import KEY, train_loader
 from croupier.frameworks._loaders import (
-    flat_of,
     length_in,
     require_accumulation,
     require_data_parallel,
     sampler_of,
 )
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.public import AnyPlan
+from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["SamplerCallback"]
@@ -41,7 +39,7 @@ class SamplerCallback(Callback):
         self._settled_state: dict[str, Any] = {}
         self._is_interrupted = False
         self._estimated: int | None = None  # the length that estimated_stepping_batches went by
-        self._counted: Plan | None = None  # the plan that Lightning has this epoch's length from
+        self._counted: AnyPlan | None = None  # the plan that Lightning has this epoch's length from
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         reloads = trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
@@ -71,7 +69,7 @@ class SamplerCallback(Callback):
         loader, epoch = train_loader(trainer), trainer.current_epoch
         _require_data_parallel(trainer, loader.sampler)
         _require_whole_steps(trainer, loader)
-        changed = loader.sampler.plan._at.epoch if isinstance(loader.sampler.plan, Changed) else 0
+        changed = max((change.at[0] for change in loader.sampler.plan.changes), default=0)
         for later in sorted({epoch + 1, changed, changed + 1}):  # better now than after hours
             if epoch < later < (trainer.max_epochs or 0):
                 self._require_estimate(trainer, later)
@@ -89,7 +87,7 @@ class SamplerCallback(Callback):
         self._settle(trainer)
 
     def on_train_batch_start(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-        if self._counted is not (plan := train_loader(trainer).sampler.plan):
+        if self._counted != (plan := train_loader(trainer).sampler.plan):
             self._counted = plan
             inside.count_again(trainer)
 
@@ -98,7 +96,7 @@ class SamplerCallback(Callback):
             self._settle(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._counted is not None and self._counted is not train_loader(trainer).sampler.plan:
+        if self._counted is not None and self._counted != train_loader(trainer).sampler.plan:
             inside.end_replanned_epoch(trainer)
 
     def on_exception(
@@ -153,7 +151,7 @@ def _length(trainer: Trainer, epoch: int) -> int:
 
 
 def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:
-    split, flat = progress_of(loader.sampler).layout.split, flat_of(loader)
+    split, flat = loader.sampler.options.split, loader.flat
     if not split:
         return
     limit = trainer.limit_train_batches
@@ -165,8 +163,8 @@ def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:
         )
     if not trainer.lightning_module.automatic_optimization:
         return
-    if split._nests and not flat:
-        remedy = "" if split._budget else "use sampler.track(loader, flat=True), or "
+    if split.nests and not flat:
+        remedy = "" if split.budget else "use sampler.track(loader, flat=True), or "
         raise ValueError(
             "each step of this split is a list of micro-batches, which Lightning would take for "
             f"one batch; {remedy}set automatic_optimization=False and loop over the list"

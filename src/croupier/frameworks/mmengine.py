@@ -3,7 +3,7 @@
 Importing this module registers both, under their names here.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import Any, NoReturn
 
@@ -14,11 +14,11 @@ from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
 
 from croupier._base import checks
 from croupier._base.errors import warn
-from croupier._base.plan import Plan
 from croupier.frameworks._loaders import sampler_of
 from croupier.frameworks.torch import gather
 from croupier.orders.sources import indices
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.public import AnyPlan, plan_of
+from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 __all__ = ["PlanBatchSampler", "SamplerHook"]
@@ -45,7 +45,7 @@ class PlanBatchSampler(Sampler):
         *,
         sampler: DefaultSampler | InfiniteSampler,
         batch_size: int,
-        plan: Plan | Mapping[str, Any] | None = None,
+        plan: AnyPlan | Mapping[str, Any] | None = None,
         remainder: str = "spread",
     ) -> None:
         if type(sampler) not in (DefaultSampler, InfiniteSampler):
@@ -53,18 +53,22 @@ class PlanBatchSampler(Sampler):
                 f"sampler is a {type(sampler).__name__}, whose choices the plan would replace; "
                 "use dict(type='DefaultSampler'), and make those choices in the plan"
             )
-        self._source, self._config = sampler, plan
+        self._source, self._config, self._is_tracked = sampler, plan, False
         made = self._plan_with(sampler.seed)
         super().__init__(
             made,
-            batch_size=None if getattr(made, "_is_batched", False) else batch_size,
+            batch_size=None if plan_of("plan", made).facts.is_batched else batch_size,
             remainder=checks.choice("remainder", remainder, ("spread", "pad", "drop")),
         )
+
+    def track(self, loader: Iterable[Any], *, flat: bool = False) -> Tracked[Any]:
+        self._is_tracked = True
+        return super().track(loader, flat=flat)
 
     def __iter__(self) -> Iterator[Any]:
         # IterBasedTrainLoop starts its workers before any hook has run, and before it resumes.
         # They must load nothing then, and it is no error unless the loop takes one of the batches.
-        yield from super().__iter__() if progress_of(self).handover else [_Untracked()]
+        yield from super().__iter__() if self._is_tracked else [_Untracked()]
 
     @property
     def seed(self) -> int:
@@ -73,7 +77,7 @@ class PlanBatchSampler(Sampler):
     @seed.setter
     def seed(self, seed: int) -> None:
         if seed != self._seed:
-            progress_of(self).swap(self._plan_with(seed))
+            super().__init__(self._plan_with(seed), **self.options._asdict())
 
     def _plan_with(self, seed: int) -> Any:
         self._seed, dataset = seed, self._source.dataset

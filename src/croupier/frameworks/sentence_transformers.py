@@ -51,8 +51,8 @@ def require_one_dataset(datasets: dict[str, Any], plan: Plan, epoch: int, steps:
     marks = [(list(row), row.get("dataset_name")) for row in rows]
     kinds = np.array([marks.index(mark) for mark in marks])
     ends = np.cumsum([len(dataset) for dataset in datasets.values()])
-    for block in blocks(steps if kinds.any() else 0, plan._read_ahead):
-        table = plan._table(np.arange(block.start, block.stop, dtype=np.int64), epoch)
+    for block in blocks(range(steps if kinds.any() else 0), plan.facts.read_ahead):
+        table = plan.table(np.arange(block.start, block.stop, dtype=np.int64), epoch)
         homes = np.searchsorted(ends, table.samples, side="right")
         firsts = np.repeat(homes[table.offsets[:-1]], table.sizes)
         if (is_stray := kinds[homes] != kinds[firsts]).any():

@@ -9,8 +9,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.utils.data import Dataset
 
 from croupier._base import checks
-from croupier._base.maker import digests_of
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.public import plan_of
+from croupier.sampler.sampler import Sampler
 
 __all__ = ["MicroBatches", "Packed", "check_ranks", "collate_packed", "gather", "mesh_rank"]
 
@@ -251,16 +251,20 @@ class _Description(NamedTuple):
 
 
 def _describe(sampler: Sampler) -> _Description:
-    state, layout = sampler.state_dict(), progress_of(sampler).layout._asdict()
-    whole = sampler.plan._call.fingerprint  # a state's leaves out the changes still to come
+    state, layout = sampler.state_dict(), sampler.options._asdict()
+    plan = plan_of("plan", sampler.plan)
+    whole = plan.call.fingerprint  # a state's leaves out the changes still to come
     settings: dict[str, tuple[object, str]] = {
         "plan": (whole, f"{checks.brief(sampler.plan)} ({whole})")
     }
     places = {key: state[key] for key in ("epoch", "position")}
-    for key, value in {**places, "world_size": sampler.world_size, **layout}.items():
-        mark = getattr(value, "_fingerprint", None)
+    for key, value in {**places, **layout, "rank": None, "world_size": sampler.world_size}.items():
+        mark = getattr(value, "fingerprint", None)
         settings[key] = (mark, f"{checks.brief(value)} ({mark})") if mark else (value, str(value))
-    return _Description(settings, digests_of(sampler.plan))
+    digests = {
+        (each.name, e): made for each in plan.facts.makers for e, made in each.digests.items()
+    }
+    return _Description(settings, digests)
 
 
 def _require_agreement(ranks: list[_Description], ignoring: str = "") -> None:

@@ -11,11 +11,11 @@ from accelerate.data_loader import BatchSamplerShard
 from torch.utils.data import ConcatDataset, DataLoader, RandomSampler, SequentialSampler
 
 from croupier._base import checks
-from croupier._base.plan import Plan
 from croupier.frameworks import _trainer_options as options
 from croupier.frameworks import sentence_transformers
 from croupier.frameworks._updates import CroupierCallback, Updates, UpdatesMixin
 from croupier.frameworks.torch import MicroBatches
+from croupier.public import AnyPlan, plan_of
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
 
@@ -66,12 +66,12 @@ class PlanMixin(UpdatesMixin):
     def __init__(
         self,
         *args: Any,
-        plan: Plan | Callable[[Any], Plan],
+        plan: AnyPlan | Callable[[Any], AnyPlan],
         split: Split | Callable[[Any], Split] | None = None,
         **kwargs: Any,
     ) -> None:
         if not callable(plan):
-            checks.instance("plan", plan, Plan, "pass one, or a function of the dataset")
+            checks.instance("plan", plan, AnyPlan, "pass one, or a function of the dataset")
         if not (split is None or callable(split)):
             checks.instance("split", split, Split, "pass one, or a function of the dataset")
         super().__init__(*args, **kwargs)
@@ -79,7 +79,7 @@ class PlanMixin(UpdatesMixin):
         options.keep_packs_apart(self)
         if not callable(plan):
             options.warn_of_moved_rows(self.args, "plan")
-        elif isinstance(split, Split) and split._lengths is not None:
+        elif isinstance(split, Split) and split.lengths is not None:
             options.warn_of_moved_rows(self.args, "split")
         self._given_plan, self._given_split = plan, split
         self.add_callback(CroupierCallback())  # type: ignore[attr-defined]
@@ -106,18 +106,20 @@ class PlanMixin(UpdatesMixin):
         options.require_default_sampling(
             self.args, getattr(batcher, "sampler", batcher), self._replaces
         )
-        plan = _made("plan", self._given_plan, Plan, dataset)
+        plan = _made("plan", self._given_plan, AnyPlan, dataset)
         options.require_rows(plan, usual.dataset)
         load = partial(DataLoader, **{name: getattr(usual, name) for name in _LOADER_OPTIONS})
         host = _Host(dataset, usual.dataset, usual.collate_fn, batcher.batch_size, load)
         return self._deal(plan, host, rank, world_size)
 
-    def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Updates:
+    def _deal(self, plan: AnyPlan, host: _Host, rank: int, world_size: int) -> Updates:
         remainder = "drop" if self.args.dataloader_drop_last else "spread"
         deal = partial(Sampler, plan, rank=rank, world_size=world_size, remainder=remainder)
         accumulation = self.args.gradient_accumulation_steps
         if self._given_split is None:
-            sampler = deal(batch_size=None if plan._is_batched else host.batch_size)
+            sampler = deal(
+                batch_size=None if plan_of("plan", plan).facts.is_batched else host.batch_size
+            )
             batches = host.load(host.rows, batch_sampler=sampler, collate_fn=host.collate)
             return Updates(sampler, batches, accumulation)
         split = options.fitted(_made("split", self._given_split, Split, host.dataset), self)
@@ -125,7 +127,9 @@ class PlanMixin(UpdatesMixin):
         steps = host.load(micro_batches, batch_sampler=sampler, collate_fn=list)
         loader = Updates(sampler, steps, accumulation, split)
         if options.is_from_datasets(host.dataset, "DatasetDict"):
-            loader.check = partial(sentence_transformers.require_one_dataset, host.dataset, plan)
+            loader.check = partial(
+                sentence_transformers.require_one_dataset, host.dataset, plan_of("plan", plan)
+            )
         return loader
 
 

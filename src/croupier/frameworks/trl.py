@@ -10,11 +10,11 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.utils import RepeatSampler
 
 from croupier._base.errors import StateError
-from croupier._base.plan import Plan
 from croupier.frameworks._loaders import require_names, require_version
 from croupier.frameworks._updates import START_OVER, Updates
 from croupier.frameworks.torch import Packed
 from croupier.frameworks.transformers import PlanMixin, _Host
+from croupier.public import AnyPlan, plan_of
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
 
@@ -41,16 +41,16 @@ class GRPOPlanMixin(PlanMixin):
     args: Any
     _replaces = (RepeatSampler,)
 
-    def __init__(self, *args: Any, plan: Plan | Callable[[Any], Plan], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, plan: AnyPlan | Callable[[Any], AnyPlan], **kwargs: Any) -> None:
         if "split" in kwargs:
             raise TypeError("GRPO shares out each generation by itself; leave split out")
         super().__init__(*args, plan=plan, **kwargs)
         require_names(trl, self, "_step", "_buffered_inputs")
 
-    def _deal(self, plan: Plan, host: _Host, rank: int, world_size: int) -> Updates:
+    def _deal(self, plan: AnyPlan, host: _Host, rank: int, world_size: int) -> Updates:
         args = self.args
         prompts = args.generation_batch_size // args.num_generations
-        if plan._is_batched:
+        if plan_of("plan", plan).facts.is_batched:
             raise ValueError(
                 "plan is one of batches, but generation_batch_size decides GRPO's; pass an order "
                 "of prompts, such as cr.indices(dataset).shuffle(seed=0)"

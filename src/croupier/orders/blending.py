@@ -1,34 +1,37 @@
 """What mixtures with and without replacement share."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from croupier._base import exact
 from croupier._base.arrays import Numbers
 from croupier._base.call import Call
-from croupier._base.plan import Samples
-from croupier.orders.order import Order
+from croupier._base.samples import Samples
+from croupier.plans.order import OrderPlan
 
 
-class Blend(Order):
+class Blend(OrderPlan):
     """Draws from those of its sources that are used. `shares` are theirs in epoch 0."""
 
     def __init__(
-        self, call: Call, sources: list[Order], is_used: Numbers, shares: Numbers, size: int
+        self,
+        call: Call,
+        sources: list[OrderPlan],
+        is_used: Numbers,
+        shares: Numbers,
+        size: int,
+        **facts: Any,
     ) -> None:
         self._used = [sources[place] for place in np.flatnonzero(is_used)]
-        super().__init__(call, size, max((each._index_bound for each in self._used), default=0))
+        super().__init__(call, size, None, self._used, sources=sources, **facts)
         self._orders, self._shares = sources, shares
 
-    def _possible_samples(self) -> Samples:
+    def samples(self) -> Samples:
         for source in self._used:
-            yield from source._possible_samples()
+            yield from source.samples()
 
-    def _sources(self) -> Sequence[Order]:
-        return self._orders
-
-    def _mean(self, by_sample: Numbers) -> float:
+    def mean(self, by_sample: Numbers) -> float:
         places = np.flatnonzero(self._shares)
-        means = [self._orders[place]._mean(by_sample) for place in places]
+        means = [self._orders[place].mean(by_sample) for place in places]
         return exact.mean(np.array(means), self._shares[places])

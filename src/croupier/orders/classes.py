@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.errors import warn
 from croupier._base.grouping import run_offsets
 from croupier._base.mixer import Mixer
-from croupier._base.plan import Samples
+from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
-from croupier.orders.order import Order
+from croupier.plans.order import OrderPlan
+from croupier.public import Order
 
 _MAX_POWER = 16  # keeps any count to that power within a float
 
 
+@operation
 def balanced(
     labels: ArrayLike, *, power: float = 0.0, size: int | None = None, seed: Seed = 0
 ) -> Order:
@@ -41,7 +43,9 @@ def balanced(
     call = Call(balanced, classes.codes, power=power, size=size, seed=seed)
     if size and not len(classes.codes):
         raise ValueError(f"size is {size}, but labels is empty, so nothing can be drawn")
-    return _Balanced(call, classes, power, len(classes.codes) if size is None else size, seed)
+    return Order(
+        _Balanced(call, classes, power, len(classes.codes) if size is None else size, seed)
+    )
 
 
 def repeat_factors(
@@ -121,26 +125,26 @@ class Classes:
         return np.asarray(self.members[self.offsets[classes] + places], np.int64)
 
 
-class _Balanced(Order):
+class _Balanced(OrderPlan):
     """A mix whose sources are the classes, each a deck that is reshuffled when it runs out."""
 
     def __init__(self, call: Call, classes: Classes, power: float, size: int, seed: Seed) -> None:
-        super().__init__(call, size, len(classes.codes))
+        super().__init__(call, size, bound=len(classes.codes))
         distinct, of_class = arrays.encode(classes.sizes)
         self._classes, self._weights = classes, exact.powers(distinct, power)[of_class]
         self._mixer = Mixer({0: self._weights}, size, seed)
         self._key = seeds.key(seed, "balanced")
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         slots, classes, draws = self._mixer.route(positions, epoch)
         places = _kernels.draw_cards(self._key, classes, self._classes.sizes[classes], draws)
         result = np.empty_like(positions)
         result[slots] = self._classes.samples(classes, places)
         return result
 
-    def _possible_samples(self) -> Samples:
-        yield range(self._index_bound if self._size else 0)
+    def samples(self) -> Samples:
+        yield range(self.facts.bound if self.size else 0)
 
-    def _mean(self, by_sample: Numbers) -> float:
+    def mean(self, by_sample: Numbers) -> float:
         per_sample = (self._weights / self._classes.sizes)[self._classes.codes]
-        return exact.mean(by_sample[: self._index_bound], per_sample)
+        return exact.mean(by_sample[: self.facts.bound], per_sample)

@@ -12,8 +12,8 @@ from croupier import _kernels
 from croupier._base import arrays, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.seeds import Seed
-from croupier.orders.order import Order
 from croupier.orders.sources import subset
+from croupier.public import Order
 
 
 def divide(keys: ArrayLike, shares: ArrayLike, *, seed: Seed = 0) -> list[Order]:

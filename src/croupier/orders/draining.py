@@ -5,41 +5,41 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import seeds
 from croupier._base.arrays import Ints, Numbers
+from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
 from croupier._base.grouping import runs
 from croupier._base.mixer import whole_weights
-from croupier._base.plan import LastEpoch
 from croupier._base.seeds import Seed
 from croupier.orders.blending import Blend
-from croupier.orders.order import Order
+from croupier.plans.order import OrderPlan
 
 
 class Drain(Blend):
     """Each epoch uses up that epoch of every source with a weight."""
 
     def __init__(
-        self, call: Call, sources: list[Order], weights: Numbers, size: int, seed: Seed
+        self, call: Call, sources: list[OrderPlan], weights: Numbers, size: int, seed: Seed
     ) -> None:
-        sizes = np.array([len(source) for source in sources], np.int64) * (weights > 0)
-        super().__init__(call, sources, weights > 0, sizes, size)
+        sizes = np.array([source.size for source in sources], np.int64) * (weights > 0)
+        is_steady = all(sources[place].facts.same_samples for place in np.flatnonzero(weights))
+        super().__init__(call, sources, weights > 0, sizes, size, same_samples=is_steady)
         self._weights, self._sizes, self._seed = weights, sizes, seed
-        self._same_samples = all(source._same_samples for source in self._used)
         self._trees = LastEpoch[_kernels.DrainTree]()
 
     def _grow(self, epoch: int) -> _kernels.DrainTree:
         key = seeds.key(self._seed, "mix", epoch)
         return _kernels.DrainTree(key, whole_weights(self._weights), self._sizes)
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         result = np.empty_like(positions)
         if len(positions):
             slots, sources, draws = self._trees.get(epoch, self._grow).route(positions)
             for run in runs(sources):
-                result[slots[run]] = self._orders[sources[run.start]]._take(draws[run], epoch)
+                result[slots[run]] = self._orders[sources[run.start]].take(draws[run], epoch)
         return result
 
-    def _draws(self, epoch: int, dealt: range | Ints) -> Numbers:
-        fits = (epoch + 1) * self._size < 2**63
+    def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        fits = (epoch + 1) * self.size < 2**63
         before: Numbers = self._sizes * (epoch if fits else float(epoch))
         if not len(dealt):
             return before

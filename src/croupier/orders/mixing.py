@@ -6,16 +6,18 @@ import numpy as np
 
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.errors import warn
-from croupier._base.mixer import Mixer, Router, default_size, source_weights
-from croupier._base.plan import require_entries
+from croupier._base.mixer import Mixer, Mixture, default_size, source_weights
+from croupier._base.samples import require_entries
 from croupier._base.seeds import Seed
 from croupier.orders.blending import Blend
 from croupier.orders.draining import Drain
-from croupier.orders.order import Order, check_orders
+from croupier.plans.order import OrderPlan
+from croupier.public import Order, orders_of
 
 
+@operation
 def mix(
     orders: Iterable[Order],
     weights: ArrayLike | None = None,
@@ -47,8 +49,8 @@ def mix(
             shares hold until a source runs out, and the others then keep their ratio. It excludes
             `size` and `phases`.
     """
-    sources = check_orders(orders)
-    sizes = [len(source) for source in sources]
+    sources = orders_of(orders)
+    sizes = [source.size for source in sources]
     weights = None if weights is None else source_weights("weights", weights, sizes)
     size, seed = checks.optional_count("size", size), seeds.check_seed(seed)
     lengths = None if lengths is None else arrays.amounts("lengths", lengths)
@@ -60,7 +62,7 @@ def mix(
         )
     changes = _check_phases({} if phases is None else phases, sizes, size)
     call = Call(
-        *(mix, sources),
+        *(mix, [source.call for source in sources]),
         weights=weights,
         size=size,
         seed=seed,
@@ -77,13 +79,15 @@ def mix(
     warn_of_overlap(sources, schedule.values())
     size = default_size("size", size, sizes, schedule[0])
     if replacement:
-        return Mix(call, sources, schedule, size, Mixer(schedule, size, seed))
-    return Drain(call, sources, schedule[0], size, seed)
+        return Order(_Mix(call, sources, schedule, size, seed))
+    return Order(Drain(call, sources, schedule[0], size, seed))
 
 
-def warn_of_overlap(orders: Sequence[Order | None], schedule: Iterable[Numbers]) -> None:
+def warn_of_overlap(orders: Sequence[OrderPlan | None], schedule: Iterable[Numbers]) -> None:
     """Of sources that number different datasets from 0, and are drawn from at the same time."""
-    sizes = np.array([len(order) if order and _is_all_from_0(order) else 0 for order in orders])
+    sizes = np.array(
+        [order.size if order and order.size and _is_all_from_0(order) else 0 for order in orders]
+    )
     for weights in schedule:
         if len(found := sorted(set(sizes[weights > 0].tolist()) - {0})) > 1:
             warn(
@@ -93,11 +97,11 @@ def warn_of_overlap(orders: Sequence[Order | None], schedule: Iterable[Numbers])
             return
 
 
-def _is_all_from_0(order: Order) -> bool:
-    if order._index_bound != len(order) or not order._same_samples:
+def _is_all_from_0(order: OrderPlan) -> bool:
+    if order.facts.bound != order.size or not order.facts.same_samples:
         return False
-    first = next(order._possible_samples())
-    return isinstance(first, range) and len(first) == len(order)
+    first = next(order.samples())
+    return isinstance(first, range) and len(first) == order.size
 
 
 def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[int, Numbers]:
@@ -114,12 +118,12 @@ def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[in
     }
 
 
-def _mean_lengths(sources: list[Order], is_used: Numbers, lengths: Numbers) -> Numbers:
+def _mean_lengths(sources: list[OrderPlan], is_used: Numbers, lengths: Numbers) -> Numbers:
     means = np.ones(len(sources))
     for place in np.flatnonzero(is_used):
-        for piece in sources[place]._possible_samples():
+        for piece in sources[place].samples():
             require_entries("lengths", len(lengths), piece)
-        means[place] = sources[place]._mean(lengths)
+        means[place] = sources[place].mean(lengths)
         if not 1e-300 < means[place] < np.inf:
             raise ValueError(
                 f"orders[{place}] has a mean length of {means[place]}, so it cannot have a share "
@@ -128,33 +132,23 @@ def _mean_lengths(sources: list[Order], is_used: Numbers, lengths: Numbers) -> N
     return means
 
 
-class Mix(Blend):
-    """The mixer gives each position a source, and a place in that source's stream."""
-
+class _Mix(Mixture, Blend):
     def __init__(
         self,
         call: Call,
-        sources: list[Order],
+        sources: list[OrderPlan],
         schedule: dict[int, Numbers],
         size: int,
-        mixer: Router,
+        seed: Seed,
     ) -> None:
         is_used = np.any([*schedule.values()], axis=0) & bool(size)
-        super().__init__(call, sources, is_used, schedule[0], size)
-        self._schedule, self._mixer = schedule, mixer
         is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
-        self._same_samples = is_one_pass_of_each and all(source._same_samples for source in sources)
+        is_steady = is_one_pass_of_each and all(source.facts.same_samples for source in sources)
+        super().__init__(call, sources, is_used, schedule[0], size, same_samples=is_steady)
+        self.mixer = Mixer(schedule, size, seed)
 
-    def _routed_by(self, mixer: Router) -> "Mix":
-        mix = Mix(self._call, self._orders, self._schedule, self._size, mixer)
-        mix._same_samples = False  # the sources' passes need no longer end with its epochs
-        return mix
-
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         result = np.empty_like(positions)
-        for slots, source, draws in self._mixer.by_source(positions, epoch):
-            result[slots] = self._orders[source]._stream(draws)
+        for slots, source, draws in self.mixer.by_source(positions, epoch):
+            result[slots] = self._orders[source].stream(draws)
         return result
-
-    def _draws(self, epoch: int, dealt: range | Ints) -> Ints:
-        return self._mixer.draws(epoch, dealt)

@@ -9,13 +9,15 @@ import numpy as np
 
 from croupier._base import arrays, checks, exact, graph
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.call import Call
+from croupier._base.call import Call, operation
 from croupier._base.errors import warn
 from croupier._base.grouping import slots_by_value
-from croupier._base.plan import Plan, Samples
-from croupier.orders.order import ChunkSource, Order, check_orders
+from croupier._base.samples import Samples
+from croupier.plans.order import FIXED, ChunkSource, Listed, OrderPlan
+from croupier.public import AnyPlan, Order, orders_of
 
 
+@operation
 def indices(size: int | Sized, *, start: int = 0) -> Order:
     """`start`, `start + 1`, and so on. `size` is an int, or anything with a `len`.
 
@@ -26,7 +28,7 @@ def indices(size: int | Sized, *, start: int = 0) -> Order:
         array([5, 6, 7])
     """
     length, datasets = _size_of("size", size), sys.modules.get("datasets")
-    if isinstance(size, Plan):
+    if isinstance(size, AnyPlan):
         warn(
             f"indices(plan) is 0 to {length - 1}, and not the plan's own samples; use the plan "
             "itself, or write indices(len(plan))"
@@ -36,15 +38,17 @@ def indices(size: int | Sized, *, start: int = 0) -> Order:
             f"indices(dataset_dict) counts its {length} splits, and not their rows; give it one "
             "split, or use cr.parts(dataset_dict.values())"
         )
-    return _Range(length, checks.count("start", start, most=2**63 - 1 - length))
+    return Order(_Range(length, checks.count("start", start, most=2**63 - 1 - length)))
 
 
+@operation
 def subset(indices: ArrayLike) -> Order:
     """These indices, in this order."""
     chosen = arrays.counts("indices", indices)
-    return _Listed(Call(subset, chosen), chosen)
+    return Order(Listed(Call(subset, chosen), chosen))
 
 
+@operation
 def where(mask: ArrayLike) -> Order:
     """The places at which `mask` is true.
 
@@ -53,7 +57,7 @@ def where(mask: ArrayLike) -> Order:
         array([0, 2])
     """
     checked = arrays.mask("mask", mask)
-    return _Listed(Call(where, checked), np.flatnonzero(checked))
+    return Order(Listed(Call(where, checked), np.flatnonzero(checked)))
 
 
 def parts(sizes: Iterable[int | Sized]) -> list[Order]:
@@ -69,101 +73,88 @@ def parts(sizes: Iterable[int | Sized]) -> list[Order]:
     lengths = [_size_of(f"sizes[{place}]", entry) for place, entry in enumerate(entries)]
     checks.count("the sum of sizes", sum(lengths))
     starts = itertools.accumulate(lengths, initial=0)
-    return [_Range(length, start) for length, start in zip(lengths, starts, strict=False)]
+    return [Order(_Range(length, start)) for length, start in zip(lengths, starts, strict=False)]
 
 
+@operation
 def concat(orders: Iterable[Order]) -> Order:
     """One order after another, in each epoch."""
-    return _Concat(check_orders(orders))
+    return Order(_Concat(orders_of(orders)))
 
 
 def _size_of(name: str, size: object) -> int:
     return checks.count(name, len(size) if checks.is_many(size) else size)
 
 
-class _Range(Order):
+class _Range(OrderPlan):
     """Consecutive indices."""
 
-    _same_every_epoch = _same_samples = True
-
     def __init__(self, size: int, start: int) -> None:
-        super().__init__(Call(indices, size, start=start), size, start + size)
+        super().__init__(Call(indices, size, start=start), size, bound=start + size, **FIXED)
         self._start = start
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         return positions + self._start
 
-    def _as_range(self) -> range:
-        return range(self._start, self._index_bound)
+    def as_range(self) -> range:
+        return range(self._start, self.facts.bound)
 
-    def _possible_samples(self) -> Samples:
-        yield self._as_range()
-
-
-class _Listed(Order):
-    """The indices of an array."""
-
-    _same_every_epoch = _same_samples = True
-
-    def __init__(self, call: Call, values: Numbers) -> None:
-        super().__init__(call, len(values), int(values.max(initial=0)) + 1)
-        self._values = values
-
-    def _take(self, positions: Ints, epoch: int) -> Ints:
-        return self._values[positions].astype(np.int64, copy=False)
+    def samples(self) -> Samples:
+        yield self.as_range()
 
 
-class _Concat(Order):
+class _Concat(OrderPlan):
     """It reads through nested ones, which a loop that adds one part at a time makes."""
 
-    def __init__(self, orders: list[Order]) -> None:
-        self._parts = parts = [order for order in orders if len(order)]
-        size = checks.count("the orders' total length", sum(map(len, parts)))
-        bound = max((order._index_bound for order in parts), default=0)
-        super().__init__(Call(concat, orders), size, bound)
-        self._same_every_epoch = all(order._same_every_epoch for order in parts)
-        self._same_samples = all(order._same_samples for order in parts)
+    def __init__(self, orders: list[OrderPlan]) -> None:
+        self._parts = parts = [order for order in orders if order.size]
+        size = checks.count("the orders' total length", sum(order.size for order in parts))
+        super().__init__(
+            *(Call(concat, [order.call for order in orders]), size, None, parts),
+            same_samples=all(order.facts.same_samples for order in parts),
+            same_every_epoch=all(order.facts.same_every_epoch for order in parts),
+        )
 
     @cached_property
-    def _orders(self) -> list[Order]:
-        root: Order = self
+    def _orders(self) -> list[OrderPlan]:
+        root: OrderPlan = self
         return list(graph.leaves(root, _parts_of))
 
     @cached_property
     def _starts(self) -> Ints:
-        return exact.offsets_of(np.array([len(order) for order in self._orders], np.int64))
+        return exact.offsets_of(np.array([order.size for order in self._orders], np.int64))
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         owners = np.searchsorted(self._starts, positions, side="right") - 1
         result = np.empty_like(positions)
         for owner, slots in slots_by_value(owners):
-            result[slots] = self._orders[owner]._take(positions[slots] - self._starts[owner], epoch)
+            result[slots] = self._orders[owner].take(positions[slots] - self._starts[owner], epoch)
         return result
 
-    def _possible_samples(self) -> Samples:
+    def samples(self) -> Samples:
         for order in self._orders:
-            yield from order._possible_samples()
+            yield from order.samples()
 
-    def _possible_at(self, positions: ChunkSource) -> Samples:
+    def samples_at(self, positions: ChunkSource) -> Samples:
         for order, start in zip(self._orders, self._starts.tolist(), strict=False):
 
-            def own(start: int = start, stop: int = start + len(order)) -> Iterator[Ints]:
+            def own(start: int = start, stop: int = start + order.size) -> Iterator[Ints]:
                 return (at[(start <= at) & (at < stop)] - start for at in positions())
 
-            yield from order._possible_at(own)
+            yield from order.samples_at(own)
 
-    def _mean(self, by_sample: Numbers) -> float:
+    def mean(self, by_sample: Numbers) -> float:
         means: dict[int, float] = {}  # as nested, since their rounding decides a mix's order
-        root: Order = self
+        root: OrderPlan = self
         for order in graph.bottom_up(root, lambda order: _parts_of(order) or ()):
             if parts := _parts_of(order):
-                sizes = np.array([len(part) for part in parts], np.int64)
+                sizes = np.array([part.size for part in parts], np.int64)
                 mean = exact.mean(np.array([means[id(part)] for part in parts]), sizes)
             else:
-                mean = order._mean(by_sample)
+                mean = order.mean(by_sample)
             means[id(order)] = mean
         return mean
 
 
-def _parts_of(order: Order) -> list[Order] | None:
+def _parts_of(order: OrderPlan) -> list[OrderPlan] | None:
     return order._parts if isinstance(order, _Concat) else None

@@ -5,13 +5,15 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.call import Call
-from croupier._base.plan import Samples
+from croupier._base.call import Call, operation
+from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
-from croupier.orders.cached import CachedOrder
-from croupier.orders.order import Order
+from croupier.plans.cached import CachedOrder
+from croupier.plans.order import OrderPlan
+from croupier.public import Order
 
 
+@operation
 def weighted(
     weights: ArrayLike, *, size: int | None = None, seed: Seed = 0, replacement: bool = True
 ) -> Order:
@@ -35,9 +37,10 @@ def weighted(
     if (size or len(weights)) and not weights.any():
         raise ValueError("weights has no entry above 0, so nothing can be drawn; raise one")
     kind = _WithReplacement if replacement and size else _WithoutReplacement
-    return kind(call, weights, size, seed)
+    return Order(kind(call, weights, size, seed))
 
 
+@operation
 def repeated(factors: ArrayLike, *, seed: Seed = 0) -> Order:
     """Shuffled, with sample `i` the floor or the ceiling of `factors[i]` times.
 
@@ -48,19 +51,19 @@ def repeated(factors: ArrayLike, *, seed: Seed = 0) -> Order:
         >>> sorted(cr.repeated([2, 0, 1]).to_numpy().tolist())
         [0, 0, 2]
     """
-    return _Repeated(arrays.amounts("factors", factors), seeds.check_seed(seed))
+    return Order(_Repeated(arrays.amounts("factors", factors), seeds.check_seed(seed)))
 
 
-class _ByWeight(Order):
+class _ByWeight(OrderPlan):
     """Draws each sample in proportion to its weight."""
 
     _weights: Numbers
 
-    def _possible_samples(self) -> Samples:
-        if self._size:
+    def samples(self) -> Samples:
+        if self.size:
             yield np.flatnonzero(self._weights)
 
-    def _mean(self, by_sample: Numbers) -> float:
+    def mean(self, by_sample: Numbers) -> float:
         drawn = np.flatnonzero(self._weights)
         return exact.mean(by_sample[drawn], self._weights[drawn])
 
@@ -69,18 +72,18 @@ class _WithReplacement(_ByWeight):
     """Each position is hashed into an alias table."""
 
     def __init__(self, call: Call, weights: Numbers, size: int, seed: Seed) -> None:
-        super().__init__(call, size, len(weights))
+        super().__init__(call, size, bound=len(weights))
         self._weights, self._seed = weights, seed
         self._alias = _kernels.AliasTable(exact.shares(weights))
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         return self._alias.draw(seeds.key(self._seed, "weighted", epoch), positions)
 
 
 class _WithoutReplacement(CachedOrder, _ByWeight):
     """The first to finish a race whose speeds are the weights (Efraimidis and Spirakis, 2006)."""
 
-    _mean = Order._mean  # a heavy sample still comes only once, so the weights overstate it
+    mean = OrderPlan.mean  # a heavy sample still comes only once, so the weights overstate it
 
     def __init__(self, call: Call, weights: Numbers, size: int, seed: Seed) -> None:
         if size > (available := np.count_nonzero(weights)):
@@ -88,18 +91,18 @@ class _WithoutReplacement(CachedOrder, _ByWeight):
                 f"size is {size:,}, but only {available:,} weights are above 0; "
                 f"give a size of at most {available:,}, or draw with replacement=True"
             )
-        super().__init__(call, size, len(weights))
+        super().__init__(call, size, bound=len(weights))
         self._weights, self._seed = weights, seed
 
     def _make(self, epoch: int) -> Numbers:
         runners = np.flatnonzero(self._weights)
-        if not self._size:
+        if not self.size:
             return runners[:0]
         distances = _kernels.exponentials(seeds.key(self._seed, "race", epoch), len(runners))
         with np.errstate(divide="ignore", over="ignore"):
             times = distances / exact.normalised(self._weights[runners])
-        leaders = np.flatnonzero(times <= np.partition(times, self._size - 1)[self._size - 1])
-        return runners[leaders[np.argsort(times[leaders], kind="stable")[: self._size]]]
+        leaders = np.flatnonzero(times <= np.partition(times, self.size - 1)[self.size - 1])
+        return runners[leaders[np.argsort(times[leaders], kind="stable")[: self.size]]]
 
 
 class _Repeated(CachedOrder, _ByWeight):
@@ -114,8 +117,9 @@ class _Repeated(CachedOrder, _ByWeight):
         certain = int(self._floors.sum())
         size = round(certain + exact.total(rests))
         checks.holdable("the sum of factors", size)
-        super().__init__(Call(repeated, factors, seed=seed), size, len(factors))
-        self._weights, self._seed, self._same_samples = factors, seed, not rests.any()
+        call = Call(repeated, factors, seed=seed)
+        super().__init__(call, size, bound=len(factors), same_samples=not rests.any())
+        self._weights, self._seed = factors, seed
         # Exactly these starting points round up as many samples as the length needs.
         lowest = ((size - certain) << 32) - int(self._rests.sum())
         self._starts = range(max(lowest, 0), min(lowest, 0) + 2**32)
@@ -125,7 +129,7 @@ class _Repeated(CachedOrder, _ByWeight):
         start = self._starts[seeds.key(self._seed, "start", epoch) % len(self._starts)]
         rounded_up = np.diff((exact.offsets_of(self._rests[samples]) + start) >> 32)
         copies = np.repeat(samples, self._floors[samples] + rounded_up)
-        return copies[self._permutation("repeated", epoch, self._size)]
+        return copies[self._permutation("repeated", epoch, self.size)]
 
     def _permutation(self, purpose: str, epoch: int, size: int) -> Ints:
         return _kernels.permute(seeds.key(self._seed, purpose, epoch), size, np.arange(size))

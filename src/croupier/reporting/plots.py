@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from croupier.reporting.figures import Exposure, Report
+from croupier.reporting.figures import Exposure, Figures
 from croupier.reporting.tables import heading, printable
 
-Reports: TypeAlias = Mapping[str, Report]
+Reports: TypeAlias = Mapping[str, Figures]
 
 _COLOURS = ("#1f6fb2", "#e08a2e")
 _MOST_BARS = 24
@@ -62,7 +62,7 @@ def _new_figure(*, is_shown: bool) -> Figure:
     return pyplot.figure()
 
 
-def _layers(reports: Reports) -> list[tuple[Report, str, float, float]]:
+def _layers(reports: Reports) -> list[tuple[Figures, str, float, float]]:
     """Each report, its colour, and the shift and width of its bars. The first is drawn last."""
     width = 0.8 / len(reports)
     return [
@@ -135,7 +135,7 @@ def _shares(axes: Axes, reports: Reports) -> None:
             text.set(parse_math=False, usetex=False)
 
 
-def _bands(report: Report) -> dict[int, str]:
+def _bands(report: Figures) -> dict[int, str]:
     """The places of the sources with the most draws, and a colour for each."""
     most = np.argsort([-each.draws for each in report.sources], kind="stable")[: len(_BANDS)]
     return dict(zip(sorted(most.tolist()), _BANDS, strict=False))

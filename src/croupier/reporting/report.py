@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.plan import Plan, common_limit, parts_of, require_entries
-from croupier.batches.batches import Batches
-from croupier.changes.changed import Changed
-from croupier.changes.counting import count, is_countable
-from croupier.changes.spans import Span, spans_of
-from croupier.orders.order import Order, as_array
-from croupier.reporting.figures import Curves, Exposure, Peak, Report, Spread
+from croupier._base.facts import Limit
+from croupier._base.plan import Plan
+from croupier._base.samples import as_array, require_entries
+from croupier.changes.timeline import Span, Timeline
+from croupier.plans.batches import BatchPlan, whole
+from croupier.plans.order import OrderPlan
+from croupier.reporting.counting import count, is_countable, spans_of
+from croupier.reporting.figures import Curves, Exposure, Peak, Spread
 from croupier.reporting.mates import mates
+from croupier.reporting.presenting import Report
 from croupier.reporting.stages import Draws
-from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, size_of, too_long
-from croupier.sampler.sampler import Sampler, progress_of
-from croupier.sampler.split import Split
+from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, size_of, timeline_of, too_long
+from croupier.sampler.sampler import Sampler
+from croupier.sampler.split import Split, dealt_of
 
 _MOST_POINTS = 2000  # of a plot
 
@@ -59,23 +61,23 @@ def measure(
     lengths = None if lengths is None else arrays.amounts("lengths", lengths)
     classes = None if labels is None else arrays.labels("labels", labels)
     sampler = copy.copy(sampler)  # or else asking for world_size would settle it
-    plan, epoch = sampler.plan, sampler.epoch
+    plan, epoch = timeline_of(sampler), sampler.epoch
     if (size := size_of(plan, epoch)) > MOST_SAMPLES:
         spans = spans_of(plan, epoch)
         if not all(map(is_countable, spans)):
             raise too_long(size)
-        found = _outline(sampler, spans, name, count)
+        found = _outline(sampler, plan.spans(epoch), name, count)
         return replace(found, samples=_counted(sampler, spans), labels=None if classes else [])
 
     walk, distinct, mates_kept = _walk_with_mates(sampler)
-    spans, left_out = spans_of(plan, epoch), _left_out(plan, epoch)
-    loads, fill = _loads_and_fill(walk, spans, progress_of(sampler).layout.split, lengths)
+    spans, left_out = plan.spans(epoch), _left_out(plan, epoch)
+    loads, fill = _loads_and_fill(walk, spans, sampler.options.split, lengths)
     return replace(
         _with_costs(_outline(sampler, spans, name, _listed), walk, loads),
         samples=len(walk.samples),
         distinct=distinct,
         fill=fill,
-        skipped=_skipped(plan, spans, walk),
+        skipped=_skipped(spans, walk),
         dropped=None if left_out is None else walk.dropped + left_out,
         repeated=walk.repeated,
         mates_kept=mates_kept,
@@ -90,8 +92,8 @@ def _outline(
     samples_of: Callable[[Span], int],
 ) -> Report:
     """The steps, sources and stages, which need no walk."""
-    deal = progress_of(sampler).whole(sampler.epoch)
-    draws = Draws(deal, spans, [*map(name, deal.plan._sources())])
+    deal = sampler.deal(sampler.epoch)
+    draws = Draws(deal, spans, name)
     return Report(
         epoch=deal.epoch,
         world_size=deal.world_size,
@@ -99,19 +101,20 @@ def _outline(
         steps=deal.steps,
         labels=[],
         sources=draws.totals(),
-        stages=draws.stages(samples_of) if isinstance(deal.plan, Changed) else [],
+        stages=draws.stages(samples_of) if deal.plan.is_changed else [],
         _shares=draws.shares(),
     )
 
 
 def _walk_with_mates(sampler: Sampler) -> tuple[Walk, int, float | None]:
     """The epoch, its distinct samples, and the share of their mates that the next one keeps."""
-    plan, epoch, following = sampler.plan, sampler.epoch, None
-    if not isinstance(plan, Order) and size_of(plan, epoch + 1) <= MOST_SAMPLES:
+    plan, epoch, following = timeline_of(sampler), sampler.epoch, None
+    order = plan.base if isinstance(plan.base, OrderPlan) and not plan.is_changed else None
+    if not order and size_of(plan, epoch + 1) <= MOST_SAMPLES:
         following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
     walk = Walk(sampler, epoch)
-    if isinstance(plan, Order):
-        following = walk.dealt_alike(plan, epoch + 1) or Walk(sampler, epoch + 1).batches
+    if order:
+        following = walk.dealt_alike(order, epoch + 1) or Walk(sampler, epoch + 1).batches
     distinct, kept = mates(walk.batches, walk.batches if following is None else following)
     return walk, distinct, None if following is None else kept
 
@@ -120,9 +123,9 @@ def _loads_and_fill(
     walk: Walk, spans: list[Span], split: Split | None, lengths: Numbers | None
 ) -> tuple[Loads | None, float | None]:
     """A budget is filled in the unit of its own lengths, whatever the report's are."""
-    own = common_limit(dict.fromkeys(span.in_force for span in spans)).lengths
+    own = Limit.common(plan.facts.limit for plan in {span.plan for span in spans}).lengths
     if lengths is None:
-        lengths = own if split is None or split._lengths is None else split._lengths
+        lengths = own if split is None or split.lengths is None else split.lengths
     if lengths is None:
         return None, None
     require_entries("lengths", len(lengths), walk.batches.samples)
@@ -131,8 +134,8 @@ def _loads_and_fill(
     def loads_by(other: Numbers) -> Loads:
         return loads if other is lengths else walk.loads(other)
 
-    if split and split._lengths is not None and split._budget:
-        return loads, _fill(loads_by(split._lengths), split._budget)
+    if split and split.lengths is not None and split.budget:
+        return loads, _fill(loads_by(split.lengths), split.budget)
     if own is None:
         return loads, _fill(loads, None)
     return loads, _fill_of_plan(loads_by(own), spans, walk.steps_of_batches() if split else None)
@@ -166,31 +169,36 @@ def _with_costs(found: Report, walk: Walk, loads: Loads | None) -> Report:
 
 def _counted(sampler: Sampler, spans: list[Span]) -> int:
     """The samples dealt, by arithmetic."""
-    progress = progress_of(sampler)
-    layout, deal = progress.layout, progress.whole(sampler.epoch)
+    layout, deal = sampler.options, sampler.deal(sampler.epoch)
     if layout.remainder != "drop":
         return sum(map(count, spans))
     if split := layout.split:  # each step drops some
-
-        @functools.cache
-        def kept(size: int) -> int:
-            rule = "drop", layout.min_size or deal.plan._min_size()
-            return min(size, split._run(size, deal.world_size, deal.world_size - 1, *rule)[-1])
-
-        return sum(count(span, kept) for span in spans)
+        return sum(
+            count(
+                span,
+                functools.partial(
+                    _kept, split, deal.world_size, layout.min_size or span.plan.facts.min_size
+                ),
+            )
+            for span in spans
+        )
     last = deal.position_after(deal.steps - 1, 0)
     dropped = layout.deal(deal.plan, deal.epoch, last, deal.world_size).hands().dropped
     return sum(map(count, spans)) - dropped
 
 
+def _kept(split: Split, world_size: int, min_size: int, size: int) -> int:
+    return min(size, dealt_of(size, world_size * (split.micro_batches or 1), "drop", min_size))
+
+
 def _listed(span: Span) -> int:
-    if not span.plan._is_batched:
+    if not span.plan.facts.is_batched:
         return len(span.positions)
-    return len(span.plan._table(as_array(span.positions), span.epoch).samples)
+    return len(span.leg.table(as_array(span.positions), span.epoch, None).samples)
 
 
-def _share(part: float, whole: float) -> float | None:
-    return max(float(part / whole), 0.0) if whole else None  # rounding may dip below 0
+def _share(part: float, total: float) -> float | None:
+    return max(float(part / total), 0.0) if total else None  # rounding may dip below 0
 
 
 def _fill(loads: Loads, limit: float | Numbers | None) -> float | None:
@@ -201,7 +209,7 @@ def _fill(loads: Loads, limit: float | Numbers | None) -> float | None:
 
 def _fill_of_plan(loads: Loads, spans: list[Span], steps: Ints | None) -> float | None:
     """Each stage has its own limit. Under a split, it is for all batches of one of these steps."""
-    limits = [span.in_force._limit().most for span in spans]
+    limits = [span.plan.facts.limit.most for span in spans]
     if None in limits or not len(loads.real):
         return _fill(loads, None)
     if steps is not None:
@@ -211,12 +219,10 @@ def _fill_of_plan(loads: Loads, spans: list[Span], steps: Ints | None) -> float 
     return _fill(loads, by_position.take(np.arange(len(loads.real)), mode="clip"))
 
 
-def _skipped(plan: Plan, spans: list[Span], walk: Walk) -> int:
-    if not isinstance(plan, Changed):
-        return len(plan.skipped) if isinstance(plan, Batches) else 0
+def _skipped(spans: list[Span], walk: Walk) -> int:
     # What is too long for one stage may be dealt in another.
-    plans = {span.in_force for span in spans}
-    too_long = [*{each for plan in plans if isinstance(plan, Batches) for each in plan.skipped}]
+    plans = {span.plan for span in spans}
+    too_long = [*{each for plan in plans if isinstance(plan, BatchPlan) for each in plan.skipped}]
     return int(np.isin(too_long, walk.samples, invert=True).sum()) if too_long else 0
 
 
@@ -245,12 +251,12 @@ def _by_label(names: Numbers, codes: arrays.Codes, samples: Ints) -> list[Exposu
     return list(map(Exposure.of, shown, sizes.tolist(), draws.tolist()))
 
 
-def _left_out(plan: Plan, epoch: int) -> int | None:
+def _left_out(plan: Timeline, epoch: int) -> int | None:
     """How many samples `drop_last` takes from this epoch, if that can be told."""
-    if not any(part._drops_last for part in parts_of(plan)):
+    if not plan.facts.drops_last:
         return 0
-    if isinstance(plan, Batches) and plan._order is not None:
-        return len(plan._order) - len(plan._whole(epoch).samples)
+    if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
+        return plan.base.order.size - len(whole(plan.base, epoch).samples)
     return None
 
 

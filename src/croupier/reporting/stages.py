@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from croupier._base.arrays import Numbers
-from croupier.batches.batches import Batches
-from croupier.changes.spans import Span
+from croupier._base.plan import Plan
+from croupier.changes.timeline import Span, Timeline
+from croupier.plans.batches import BatchPlan
 from croupier.reporting.figures import Exposure, Shares, Stage
-from croupier.reporting.walk import held_parts
 from croupier.sampler.deal import Deal
 
 _MOST_PIECES = 60  # of a plot of the shares
@@ -21,11 +21,12 @@ _SOURCE_WORK = 10  # counting one source's draws takes about as long as so many 
 
 
 class Draws:
-    """Skipped items do not count. `names` has one for each of the plan's sources."""
+    """Skipped items do not count."""
 
-    def __init__(self, deal: Deal, spans: list[Span], names: Sequence[str]) -> None:
-        self._deal, self._spans, self._names = deal, spans, names
-        self._sources = deal.plan._sources()
+    def __init__(self, deal: Deal, spans: list[Span], name: Callable[[Plan], str]) -> None:
+        self._deal, self._spans = deal, spans
+        self._sources = list(dict.fromkeys(deal.plan.facts.sources))
+        self._names = [*map(name, self._sources)]
         self._places = {source: place for place, source in enumerate(self._sources)}
         self._counts = [np.diff(self._at(span, self._ends(span)), axis=0)[0] for span in spans]
 
@@ -65,11 +66,10 @@ class Draws:
     def _pieces(self, span: Span, counts: Numbers, work: int) -> Numbers:
         """The draws in equal pieces of a span, as many as are cheap to count."""
         most = min(_MOST_PIECES, int(counts.sum()) // _FEWEST_DRAWS, len(span.positions))
-        if isinstance(span.plan, Batches) and (order := span.plan._order) is not None:
-            span = Span(order, span.epoch, range(len(order)))  # whose sequence batches follow
-        if most > 1:
-            held = sum(len(part._order or ()) for part in held_parts(span.in_force))
-            most = min(most, work // (1 + held + _SOURCE_WORK * len(counts)))
+        plan = self._deal.plan
+        if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
+            [span] = Timeline(plan.base.order).spans(span.epoch)  # whose sequence batches follow
+        most = min(most, work // (1 + span.plan.facts.held + _SOURCE_WORK * len(counts)))
         if most <= 1:
             return counts[None]
         start, stop = self._ends(span)
@@ -85,12 +85,10 @@ class Draws:
         return np.array([span.draws(position) for position in positions])
 
     def _columns(self, span: Span) -> Sequence[int]:
-        if span.in_force is self._deal.plan:  # an unchanged mix may list a source twice
-            return range(len(self._sources))
         return [self._places[source] for source in span.sources]
 
     def _exposure(self, place: int, draws: float) -> Exposure:
-        return Exposure.of(self._names[place], len(self._sources[place]), round(draws))
+        return Exposure.of(self._names[place], self._sources[place].length(0), round(draws))
 
     def _step(self, position: int) -> int:
         """The first that begins there or later."""

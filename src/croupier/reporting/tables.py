@@ -1,12 +1,9 @@
 """Reports as tables, for the terminal and the notebook."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-if TYPE_CHECKING:
-    from croupier.reporting.figures import Exposure, Peak, Report, Stage
+from croupier.reporting.figures import Exposure, Figures, Peak, Stage
 
 Grid: TypeAlias = list[list[str]]  # the first row is the header
 
@@ -16,7 +13,7 @@ _MOST_ROWS, _MOST_STAGES = 24, 12
 _MOST_LETTERS = 48
 
 
-def grids(reports: Mapping[str, Report]) -> list[Grid]:
+def grids(reports: Mapping[str, Figures]) -> list[Grid]:
     """The figures of these reports side by side, and the first one's other tables."""
     first = next(iter(reports.values()))
     figures = [[heading(first), *reports]]
@@ -29,7 +26,7 @@ def grids(reports: Mapping[str, Report]) -> list[Grid]:
     return [figures, *tables, *([_stages(first.stages)] if first.stages else [])]
 
 
-def heading(report: Report) -> str:
+def heading(report: Figures) -> str:
     ranks = "1 rank" if report.world_size == 1 else f"{report.world_size:,} ranks"
     return f"Epoch {report.epoch} on {ranks}"
 

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.exact import offsets_of
-from croupier._base.plan import Plan, parts_of
 from croupier._base.table import PACKED, PADDED, Table
-from croupier.batches.batches import Batches, CachedBatches
-from croupier.changes.counting import count, is_countable
-from croupier.changes.spans import spans_of
-from croupier.orders.order import Order
+from croupier.changes.timeline import Timeline
+from croupier.plans.batches import BatchPlan
+from croupier.plans.order import OrderPlan
+from croupier.public import plan_of
+from croupier.reporting.counting import count, is_countable, spans_of
 from croupier.sampler.deal import REPEAT
-from croupier.sampler.sampler import Sampler, progress_of
+from croupier.sampler.sampler import Sampler
 
 MOST_SAMPLES = 10**8  # a report holds about 60 bytes for each
 _PROBE = 256  # items, from whose size that of the others is guessed
@@ -33,27 +33,26 @@ class Walk:
     its micro-batches."""
 
     def __init__(self, sampler: Sampler, epoch: int) -> None:
-        progress = progress_of(sampler)
-        deal = progress.whole(epoch)
+        deal = sampler.deal(epoch)
         self.steps, self.world_size = deal.steps, deal.world_size
         self.batches, self.turns, places, self.dropped = deal.hands()
         self.repeated = int(np.count_nonzero(places == REPEAT))
         dealt = self.batches.samples
         self.samples = dealt[places != REPEAT] if self.repeated else dealt
-        self._places = None if deal.plan._is_batched or self.repeated else places
+        self._places = None if deal.plan.facts.is_batched or self.repeated else places
         self._cells, self.step_of_round = self.turns, np.arange(self.steps)
-        if progress.layout.split:
+        if sampler.options.split:
             steps, ranks = np.divmod(self.turns, self.world_size)
             rounds = np.bincount(steps) // self.world_size
             within = np.arange(len(steps)) - np.searchsorted(self.turns, self.turns)
             self._cells = (offsets_of(rounds)[steps] + within) * self.world_size + ranks
             self.step_of_round = np.repeat(self.step_of_round, rounds)
 
-    def dealt_alike(self, order: Order, epoch: int) -> Table | None:
+    def dealt_alike(self, order: OrderPlan, epoch: int) -> Table | None:
         """The batches of another epoch, which is as long, without dealing it again."""
         if self._places is None:  # which are the positions, unless some are repeats
             return None
-        return Table(order._take_many(self._places, epoch), self.batches.offsets, PADDED)
+        return Table(order.take_many(self._places, epoch), self.batches.offsets, PADDED)
 
     def loads(self, lengths: Numbers) -> Loads:
         batches = self.batches
@@ -79,23 +78,22 @@ class Walk:
         return [divmod(turn, self.world_size) for turn in sorted(turns.tolist())]
 
 
-def held_parts(plan: Plan) -> list[CachedBatches]:
-    return [part for part in parts_of(plan) if isinstance(part, CachedBatches)]
+def timeline_of(sampler: Sampler) -> Timeline:
+    return Timeline.of(plan_of("plan", sampler.plan))
 
 
-def size_of(plan: Plan, epoch: int) -> int:
+def size_of(plan: Timeline, epoch: int) -> int:
     """About how many samples the epoch holds, or at least whether it can be walked."""
-    held = held_parts(plan)
-    if (size := max((len(part._order or ()) for part in held), default=0)) > MOST_SAMPLES:
-        raise too_long(size)  # or else counting the batches would plan them all
-    if isinstance(plan, Batches) and plan._order is not None:
-        return len(plan._order)
-    items = plan._length(epoch)
-    if items > MOST_SAMPLES or not plan._is_batched:
+    if plan.facts.held > MOST_SAMPLES:
+        raise too_long(plan.facts.held)  # or else counting the batches would plan them all
+    if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
+        return plan.base.order.size
+    items = plan.length(epoch)
+    if items > MOST_SAMPLES or not plan.facts.is_batched:
         return items
-    if not held and all(map(is_countable, spans := spans_of(plan, epoch))):
+    if not plan.facts.held and all(map(is_countable, spans := spans_of(plan, epoch))):
         return sum(map(count, spans))
-    probe = plan._table(np.arange(min(items, _PROBE)), epoch)
+    probe = plan.table(np.arange(min(items, _PROBE)), epoch)
     return items * len(probe.samples) // max(len(probe), 1)
 
 

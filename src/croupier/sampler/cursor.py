@@ -1,5 +1,214 @@
-"""Samplers pickled by 0.1 name this class. `pickles` translates them."""
+"""Where a sampler stands, and the rules for passes and epochs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from croupier._base.errors import StateError
+from croupier.changes import state
+from croupier.changes.stage import Place
+from croupier.changes.timeline import Timeline
+from croupier.sampler.deal import Deal
+from croupier.sampler.options import Options
+from croupier.sampler.passes import Pass, Status
+from croupier.sampler.ranks import Ranks
+
+# Gives pairs for a pass that has begun: the steps done, and what to yield.
+Supply: TypeAlias = Callable[[Pass, Deal], Iterable[tuple[int, Any]]]
+_MOST_RESTARTS = 9
 
 
 class Cursor:
-    """Holds that release's attributes for a moment."""
+    """A sampler's only mutable part. `move` puts it somewhere, and `run` takes it on from there."""
+
+    def __init__(self, plan: Timeline, options: Options) -> None:
+        self.plan, self.options = plan, options
+        self.ranks = Ranks(options.rank, options.world_size)
+        self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
+        self.last = self._moved_to = Pass(0)  # the pass that began last, or the place moved to
+        self._is_in_epochs = False
+        self._restarts: tuple[object, int] = None, 0
+
+    @property
+    def now(self) -> Pass:
+        return self.last.counted
+
+    @property
+    def is_at_end(self) -> bool:
+        """Nothing is left of an epoch that has been run, loaded or sought."""
+        return self._is_at_end(self.now)
+
+    def deal(self, epoch: int, start: int = 0) -> Deal:
+        return self.options.deal(self.plan, epoch, start, self.ranks.seat().world_size)
+
+    @property
+    def rest(self) -> Deal:
+        """The deal of the current epoch, from where its passes begin."""
+        return self.now.deal or self.deal(self.now.epoch, self.now.start)
+
+    def move(self, new: Pass, *, takes_finished: bool = True) -> None:
+        """Iterators that are under way go on from there."""
+        each: Pass | None = self.now
+        while each:
+            if each.is_open and (takes_finished or not each.is_finished):
+                each.successor, new.status = new, Status.DUE
+            each = each.host if each.is_look and not each.counts else None
+        self.last = self._moved_to = new
+        self._restarts = None, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        if self.handover:  # a tracked loader passing on its own count, which knows of no resume
+            return
+        now = self.now
+        loaded = now.before if now.is_look and now.before and not now.before.is_pinned else now
+        if loaded.is_loaded and not loaded.done and loaded.place > (0, 0):
+            is_over = self._is_at_end(loaded) or (now.epoch == loaded.epoch and now.is_finished)
+            if epoch < loaded.epoch or (epoch > loaded.epoch and not is_over):
+                raise StateError(
+                    f"set_epoch({epoch}) would throw away the loaded place, position "
+                    f"{loaded.start:,} of epoch {loaded.epoch}; loop with `for epoch in "
+                    "sampler.epochs(stop)` to resume, or call sampler.seek(0) first to give it up"
+                )
+            if epoch == loaded.epoch and is_over:
+                self.last = loaded
+        self._pin(epoch)
+
+    def load(self, place: Place) -> None:
+        new = Pass(*place, is_loaded=True)
+        new.pinned_at = 0 if self.now.is_pinned and self.now.epoch == place.epoch else None
+        self.move(new)
+
+    def replan(self, plan: Timeline) -> None:
+        now = self.now
+        place = Place(now.epoch, now.place.position + now.is_within_step)  # that step is kept
+        self._require_same_past(plan, now, place)
+        self.options.check(plan, place)
+        if now.deal is not None:
+            deal = self.options.deal(plan, *place, now.deal.world_size)
+            if deal.steps or not now.is_finished:
+                new, moved_to = Pass(*place, is_loaded=now.is_finished), self._moved_to
+                new.deal, new.rank, new.delivered = deal, now.rank, now.delivered
+                new.is_within_step = now.is_within_step
+                self.move(new)
+                self._moved_to = new if now.is_finished else moved_to
+        self.plan = plan
+
+    def epochs(self, stop: int) -> Iterator[int]:
+        """It counts for itself, unless the loop's body moves the sampler, as in a rollback."""
+        first = self.last = self.now.unlooked
+        epoch, has_run = first.epoch + self._is_at_end(first), False
+        while epoch < stop:
+            self._pin(epoch)
+            last, moved_to, self._is_in_epochs = self.last, self._moved_to, True
+            try:
+                yield epoch
+            finally:
+                self._is_in_epochs = False
+            has_run |= self.last is not last
+            now = self.now.unlooked if self._moved_to.is_loaded else self.now
+            if now is self._moved_to is not moved_to and not now.done:
+                self.last, epoch = now, now.epoch + self._is_at_end(now)
+            else:
+                self.now.before, epoch = None, self.now.epoch + 1
+        if not has_run and not first.is_open:  # as in list(sampler.epochs(stop))
+            self.last = first
+
+    def run(self, supply: Supply | None = None, *, flat: bool = False) -> Iterator[Any]:
+        """One iterator. It begins at its first `next`."""
+        if self.handover and not supply:
+            yield from self.handover()
+            return
+        own, is_exhausted = self._begin(), False
+        try:
+            while not is_exhausted:
+                assert own.deal
+                steps = supply(own, own.deal) if supply else enumerate(own.deal.walk(own.rank), 1)
+                for own.done, step in self._singly(own, steps) if flat else steps:  # noqa: B020
+                    yield step
+                    if own.successor and not own.is_within_step and (new := self._follow(own)):
+                        own = new
+                        break
+                else:
+                    is_exhausted = True
+        finally:
+            own.close(is_exhausted=is_exhausted)
+            if own.latest.status is Status.DUE:
+                own.latest.status = Status.WAITING
+
+    @staticmethod
+    def _singly(own: Pass, steps: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        for done, (*earlier, last) in steps:
+            own.is_within_step = True
+            yield from ((done, each) for each in earlier)
+            own.is_within_step = own.latest.is_within_step = False
+            yield done, last
+
+    def _follow(self, own: Pass) -> Pass | None:
+        new, own.successor = own.latest, None
+        if new.status is Status.OPEN or new.done:  # another iterator has taken it up
+            return None
+        self._open(new)
+        return new
+
+    def _open(self, new: Pass) -> None:
+        seat = self.ranks.seat()
+        new.deal, new.rank = new.deal or self.deal(new.epoch, new.start), seat.rank
+        new.status, new.pinned_at = Status.OPEN, None
+
+    def _begin(self) -> Pass:
+        """After a finished pass comes the next epoch, and after a broken one its start again."""
+        now, last = self.now, self.last
+        # A second whole pass beside an iterator that never moves shows that it was left lying.
+        is_left = last.host is now and last.host_done == now.done and last.is_finished
+        is_left = is_left and now.is_open and not (last.is_look or self._is_in_epochs)
+        past = last if is_left else now.unlooked if self._is_in_epochs else now
+        was_run = past.deal is not None or past.is_loaded
+        moves_on = was_run and self._is_at_end(past) and not past.is_pinned
+        new = Pass(past.epoch + 1) if moves_on else Pass(past.epoch, min(past.start, past.place[1]))
+        self._open(new)  # first, as it may raise
+        if not now.is_pinned and not self.plan.facts.same_every_epoch:
+            self._count_restart((new.epoch, new.start, now.is_open and now.done))
+        new.before, new.before.before = past.unlooked, None
+        if now.is_open or (self._is_in_epochs and was_run and not past.is_pinned):
+            new.host, new.host_done = now, now.done
+            new.counts = False if self._is_in_epochs and moves_on else is_left or None
+            if now.host and not now.host.is_open:
+                now.host = None
+        elif now.host and now.host.is_open:
+            new.host, new.host_done, new.counts = now.host, now.host_done, True
+        self.last = new
+        return new
+
+    def _count_restart(self, where: object) -> None:
+        count = self._restarts[1] + 1 if where == self._restarts[0] else 0
+        if count == _MOST_RESTARTS:
+            raise RuntimeError(
+                "pass after pass is broken off, and each begins the same epoch again, so the same "
+                "samples keep coming; keep one iterator, loop over sampler.epochs(stop), call "
+                "set_epoch, or make the epochs as short as the passes with plan.cycle(size)"
+            )
+        self._restarts = where, count
+
+    def _pin(self, epoch: int) -> None:
+        now = self.now
+        if epoch != now.epoch or (now.is_finished and now.status is not Status.WAITING):
+            self.move(now := Pass(epoch), takes_finished=False)
+        now.pinned_at = now.done
+
+    def _is_at_end(self, now: Pass) -> bool:
+        if now.deal is not None:
+            return now.is_finished
+        return (now.is_loaded or now.start > 0) and now.start == self.plan.length(now.epoch)
+
+    def _require_same_past(self, plan: Timeline, now: Pass, place: Place) -> None:
+        deal = now.deal
+        is_within_pass = now.is_open or not now.is_finished
+        if deal and is_within_pass and now.done == deal.steps_of(deal.world_size - 1) < deal.steps:
+            raise StateError(
+                "under remainder='uneven', some ranks have now finished the epoch and others have "
+                "not, so they stand at different places; replan between two epochs"
+            )
+        try:
+            state.parse(plan, state.dump(self.plan, place))
+        except StateError as error:
+            within = ". This step has begun; replan after its last micro-batch"
+            raise StateError(f"{error}{within * now.is_within_step}") from None

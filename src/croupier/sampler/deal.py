@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from croupier._base.arrays import Ints
-from croupier._base.plan import Plan
 from croupier._base.table import Table
+from croupier.changes.timeline import Timeline
 
 REMAINDERS = ("spread", "pad", "drop", "uneven")
 REPEAT = -1
@@ -34,11 +34,11 @@ class Deal:
     steps: int  # of the job
 
     def __init__(
-        self, plan: Plan, epoch: int, start: int, world_size: int, min_size: int | None
+        self, plan: Timeline, epoch: int, start: int, world_size: int, min_size: int | None
     ) -> None:
         self.plan, self.epoch, self.start, self.world_size = plan, epoch, start, world_size
-        self.length = plan._length(epoch)
-        self._min_size = min_size or plan._as_of(epoch + 1, 0)._min_size()
+        self.length = plan.length(epoch)
+        self._min_size = min_size
 
     @abstractmethod
     def steps_of(self, rank: int) -> int: ...
@@ -51,8 +51,8 @@ class Deal:
         """What the rank's sampler yields."""
 
     @abstractmethod
-    def walk(self, rank: int) -> Iterator[Any]:
-        """All of a rank's steps, quicker than one by one."""
+    def walk(self, rank: int, first: int = 0) -> Iterator[Any]:
+        """A rank's steps from `first` on, quicker than one by one."""
 
     @abstractmethod
     def padding_of(self, rank: int) -> int: ...
@@ -62,8 +62,12 @@ class Deal:
 
     def prepare(self) -> None:
         """Has the plan make what it holds for the first steps."""
-        stop = min(self.start + min(self.plan._read_ahead, 256), self.length)
-        self.plan._table(np.arange(self.start, stop, dtype=np.int64), self.epoch)
+        stop = min(self.start + min(self.plan.facts.read_ahead, 256), self.length)
+        self.plan.table(np.arange(self.start, stop, dtype=np.int64), self.epoch)
+
+    def _least_at(self, position: int) -> int:
+        """The fewest samples that a rank may get of the item there."""
+        return self._min_size or self.plan.in_force_at(self.epoch, position).facts.min_size
 
     def step_at(self, position: int) -> int | None:
         """The number of steps that end at this position, if any do."""
@@ -71,9 +75,9 @@ class Deal:
         return steps if self.position_after(steps, 0) == position else None
 
 
-def blocks(count: int, most: int) -> Iterator[range]:
-    """Cuts `range(count)` into blocks that grow up to `most`, so that the first comes at once."""
-    first, size = 0, 1
-    while first < count:
-        yield range(first, min(first + size, count))
+def blocks(steps: range, most: int) -> Iterator[range]:
+    """Cuts the steps into blocks that grow up to `most`, so that the first comes at once."""
+    first, size = steps.start, 1
+    while first < steps.stop:
+        yield range(first, min(first + size, steps.stop))
         first, size = first + size, max(min(8 * size, most), 1)

@@ -1,63 +1,67 @@
-"""The pickle of a sampler's progress. It holds plain values, so that the classes may change."""
+"""The pickle of a sampler, and those of earlier releases. It holds plain values.
 
-import copyreg
+0.1 pickled its insides, so `cursor.Cursor`, `deal.Deal`, `splitting.SplitEnd`, `table.Table`,
+`ranks.Ranks` and `ranks.Seat` must stay importable. They only carry attributes to here.
+"""
+
 from typing import Any
 
-from croupier.sampler.layout import Layout
-from croupier.sampler.progress import Progress, Status
-from croupier.sampler.ranks import Ranks, Seat
+from croupier.changes.timeline import Timeline
+from croupier.public import plan_of, wrap
+from croupier.sampler.cursor import Cursor
+from croupier.sampler.options import Options
+from croupier.sampler.passes import Pass, Status
 
 
-def _reduce(progress: Progress) -> tuple[Any, ...]:
-    plain = {
-        "plan": progress.plan,
-        "options": progress.layout._asdict(),
-        "ranks": tuple(progress.ranks.given or ()),  # a copy in another process looks for itself
-        "place": (progress.epoch, progress.start, progress.status.value),
-        "pass": progress.seat and (*progress.seat, progress.steps_done),
-        "is_pinned": progress.is_pinned,
-        "process": progress.misuse.process,
+def saved(cursor: Cursor) -> dict[str, Any]:
+    """A sampler in mid-pass goes on from its state. A copy looks for its own rank."""
+    now = cursor.now
+    is_loaded = now.is_loaded or bool(now.done)
+    has_ended = now.deal and now.is_finished and (now.rank, now.deal.world_size, now.done)
+    return {
+        "plan": wrap(cursor.plan),
+        "options": cursor.options._asdict(),
+        "place": (now.epoch, now.start if has_ended else now.place.position, is_loaded),
+        "pass": has_ended,
+        "is_pinned": now.is_pinned,
     }
-    return restore, (plain,)
 
 
-copyreg.pickle(Progress, _reduce)
-
-
-def restore(plain: dict[str, Any]) -> Progress:
-    """Saved samplers name this function, so it must stay here."""
-    progress = Progress(plain["plan"], Layout(**plain["options"]), Ranks(*plain["ranks"]))
-    epoch, start, status = plain["place"]
-    progress.move(epoch, start, Status(status))
+def restored(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A sampler's attributes, with a live cursor. A subclass may have others."""
+    attributes = dict(attributes)
+    plain = attributes.pop("_progress", None) or attributes.pop("_cursor")
+    plain = plain if isinstance(plain, dict) else _of_first_release(plain, attributes)
+    cursor = Cursor(Timeline.of(plan_of("plan", plain["plan"])), Options(**plain["options"]))
+    epoch, start, is_loaded = plain["place"]
+    cursor.move(now := Pass(epoch, start, is_loaded=is_loaded))
     if plain["pass"]:
-        rank, world_size, progress.steps_done = plain["pass"]
-        progress.seat = Seat(rank, world_size)
-    progress.pin(plain["is_pinned"])
-    progress.misuse.process = plain.get("process", progress.misuse.process)
-    return progress
+        now.rank, world_size, now.done = plain["pass"]
+        now.deal = cursor.options.deal(cursor.plan, epoch, start, world_size)
+        now.status, now.is_within_step = Status.BROKEN, plain.get("is_within_step", False)
+    now.pinned_at = now.done if plain["is_pinned"] else None
+    return attributes | {"_cursor": cursor}
 
 
-def from_first_release(attributes: dict[str, Any]) -> Progress:
-    """Takes what 0.1 saved out of a sampler's attributes.
+def restore(plain: dict[str, Any]) -> dict[str, Any]:
+    """Samplers pickled by 0.2 name this function."""
+    epoch, start, status = plain["place"]
+    return plain | {
+        "options": plain["options"]
+        | dict(zip(["rank", "world_size"], plain["ranks"], strict=False)),
+        "place": (epoch, start, status == "loaded"),
+        "is_within_step": status == "within_step",
+    }
 
-    It named Cursor, Deal, SplitEnd, Table, Ranks and Seat, so those must stay importable.
-    """
-    if "_cursor" not in attributes:
-        raise AttributeError("this sampler is not set up; call Sampler.__init__ first")
-    plan, batch_size, remainder, ranks, cursor, _ = map(
-        attributes.pop, ["_plan", "_batch_size", "_remainder", "_ranks", "_cursor", "_handover"]
+
+def _of_first_release(cursor: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    plan, batch_size, remainder, ranks, _ = map(
+        attributes.pop, ["_plan", "_batch_size", "_remainder", "_ranks", "_handover"]
     )
-    status, running = Status.LOADED if cursor.is_loaded else Status.FRESH, None
-    if cursor.deal is not None:
-        running = cursor.rank, cursor.deal._world_size, cursor.steps_done
-        deal = Layout(batch_size, remainder).deal(plan, cursor.epoch, cursor.start, running[1])
-        status = Status.RUNNING if running[2] < deal.steps_of(cursor.rank) else Status.FINISHED
-    plain = {
+    return {
         "plan": plan,
-        "options": {"batch_size": batch_size, "remainder": remainder},
-        "ranks": ranks.given or (),
-        "place": (cursor.epoch, cursor.start, status),
-        "pass": running,
+        "options": Options(batch_size, remainder, None, None, *ranks.given or ())._asdict(),
+        "place": (cursor.epoch, cursor.start, cursor.is_loaded and cursor.deal is None),
+        "pass": cursor.deal and (cursor.rank, cursor.deal._world_size, cursor.steps_done),
         "is_pinned": cursor._pinned_at == cursor.steps_done,
     }
-    return restore(plain)

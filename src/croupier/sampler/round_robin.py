@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from croupier._base.arrays import Ints, chunks
-from croupier._base.plan import Plan
 from croupier._base.table import PADDED, Table
-from croupier.batches.batches import CachedBatches
+from croupier.changes.timeline import Timeline
+from croupier.plans.batches import CachedBatches
 from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
 from croupier.sampler.splitting import SplitEnd, split_end
 
@@ -21,7 +21,7 @@ class RoundRobin(Deal):
 
     def __init__(
         self,
-        plan: Plan,
+        plan: Timeline,
         epoch: int,
         start: int,
         world_size: int,
@@ -42,8 +42,8 @@ class RoundRobin(Deal):
         self.steps = full + (rest > 0 and remainder != "drop")
         self._row_count = self.steps * stride if remainder in ("pad", "drop") else items
         # Of an order, a rank's step takes `min_size` items. A batch has to hold that many itself.
-        least = 1 if plan._is_batched else self._min_size
-        self._checks_sizes = plan._is_batched and (min_size or 1) > 1
+        least = 1 if plan.facts.is_batched else min_size or 1
+        self._fewest = (min_size or 1) if plan.facts.is_batched else 1
         self._borrowed, self._splits = 0, False
         if remainder == "spread" and 0 < rest < least * world_size:
             # Some rank would get too few. The step before spares what it can, equally from each
@@ -51,7 +51,7 @@ class RoundRobin(Deal):
             lacking, spare = least * world_size - rest, ((batch_size or 1) - least) * (full > 0)
             self._borrowed = min(-(-lacking // world_size), spare) * world_size
             self._row_count += max(lacking - self._borrowed, 0)
-            self._splits = plan._is_batched and not self._borrowed
+            self._splits = plan.facts.is_batched and not self._borrowed
         self._plain_steps = max(self.steps - 2, 0)
 
     def steps_of(self, rank: int) -> int:
@@ -71,19 +71,31 @@ class RoundRobin(Deal):
         rows = self._rows(self._edge(step) + rank, self._edge(step + 1), self.world_size)
         return next(self._unpack(rows, self._batch_size and len(rows)))
 
-    def walk(self, rank: int) -> Iterator[Any]:
-        if self._checks_sizes and isinstance(self.plan, CachedBatches):
-            self._rows(0, self._row_count, 1)  # fails now, and on every rank
-        return chain.from_iterable(self._blocks(rank))
+    def walk(self, rank: int, first: int = 0) -> Iterator[Any]:
+        if self._fewest > 1 and isinstance(
+            self.plan.in_force_at(self.epoch, self.start), CachedBatches
+        ):
+            self._check_sizes(0, self.steps)  # better now than hours into the epoch
+        return chain.from_iterable(self._blocks(rank, first))
 
-    def _blocks(self, rank: int) -> Iterator[Iterator[Any]]:
-        for block in blocks(self._plain_steps, self.plan._read_ahead // (self._batch_size or 1)):
+    def _check_sizes(self, first: int, stop: int) -> None:
+        """Those of all ranks, so that all fail at one step, or none."""
+        if self._fewest > 1:
+            self._rows(self._edge(first), self._edge(stop), 1)
+
+    def _blocks(self, rank: int, first: int) -> Iterator[Iterator[Any]]:
+        most = self.plan.facts.read_ahead // (self._batch_size or 1)
+        most = most // self.world_size if self._fewest > 1 else most
+        for block in blocks(range(first, self._plain_steps), most):
+            self._check_sizes(block.start, block.stop)
             # `rows` outlives its block, or malloc would give its pages back and fault them in anew.
             rows = self._rows(
                 self._edge(block.start) + rank, self._edge(block.stop), self.world_size
             )
             yield self._unpack(rows, self._batch_size)
-        yield (self.step(step, rank) for step in range(self._plain_steps, self.steps_of(rank)))
+        self._check_sizes(self._plain_steps, self.steps)
+        last = range(max(first, self._plain_steps), self.steps_of(rank))
+        yield (self.step(step, rank) for step in last)
 
     def padding_of(self, rank: int) -> int:
         first = min(self._real_rows, self._last_rows.start)
@@ -93,8 +105,8 @@ class RoundRobin(Deal):
 
     def hands(self) -> Hands:
         undealt = np.arange(self.start + min(self._row_count, self._items), self.length)
-        dropped = len(self.plan._table(undealt, self.epoch).samples)
-        if not self.plan._is_batched:
+        dropped = len(self.plan.table(undealt, self.epoch).samples)
+        if not self.plan.facts.is_batched:
             return self._hands_of_order(dropped)
         rows, repeats = self._repeats(range(self._row_count))
         places = np.arange(len(rows.samples))
@@ -109,8 +121,8 @@ class RoundRobin(Deal):
         by_rank = np.arange(min(self._stride, bulk)).reshape(-1, self.world_size).T.ravel()
         firsts = _array(range(0, bulk, self._stride))
         np.add(firsts[:, None], by_rank, out=places[:bulk].reshape(plain, len(by_rank)))
-        for chunk in chunks(bulk, self.plan._read_ahead):
-            samples[chunk] = self.plan._table(self.start + places[chunk], self.epoch).samples
+        for chunk in chunks(bulk, self.plan.facts.read_ahead):
+            samples[chunk] = self.plan.table(self.start + places[chunk], self.epoch).samples
         rows, turns = np.arange(bulk, self._row_count), self._turns(plain)
         by_turn = np.argsort(turns, kind="stable")
         samples[bulk:] = self._items_at(rows).samples[by_turn]
@@ -148,7 +160,7 @@ class RoundRobin(Deal):
 
     def _unpack(self, table: Table, batch_size: int | None) -> Iterator[Any]:
         """The rows as Python objects: singly, or in lists of `batch_size`."""
-        if self.plan._is_batched:
+        if self.plan.facts.is_batched:
             rows = iter(table)
             if batch_size is None:
                 return rows
@@ -175,33 +187,36 @@ class RoundRobin(Deal):
 
     def _filled(self, table: Table, rows: Ints) -> Table:
         """A rank's last batch is filled up to `min_size` with repeats of its own samples."""
-        if not self._checks_sizes or not (is_short := table.sizes < self._min_size).any():
+        if self._fewest == 1 or not (is_short := table.sizes < self._fewest).any():
             return table
-        if rows[is_short][0] not in self._last_rows or self.plan._limit().lengths is not None:
+        if rows[is_short][0] not in self._last_rows or self.plan.facts.limit.lengths is not None:
             raise ValueError(
-                f"min_size is {self._min_size}, but epoch {self.epoch} has a batch of "
+                f"min_size is {self._fewest}, but epoch {self.epoch} has a batch of "
                 f"{table.sizes[is_short][0]}, which repeats cannot fill; give the plan min_size or "
                 "drop_last, or use a split"
             )
-        return table.take(np.arange(len(table)), lambda n: np.arange(max(n, self._min_size)) % n)
+        return table.take(np.arange(len(table)), lambda n: np.arange(max(n, self._fewest)) % n)
 
     def _items_at(self, rows: Ints) -> Table:
+        return self.plan.table(self._positions(rows), self.epoch)
+
+    def _positions(self, rows: Ints) -> Ints:
         positions = self.start + rows
         if len(rows) and positions[-1] >= self.length:
-            first = self.plan._repeats_from(self.epoch)  # the same, resumed or not
+            first = self.plan.repeats_from(self.epoch)  # the same, resumed or not
             is_beyond = positions >= self.length
             positions[is_beyond] = first + (positions[is_beyond] - first) % (self.length - first)
-        return self.plan._table(positions, self.epoch)
+        return positions
 
     @cached_property
     def _end(self) -> SplitEnd:
-        last = self._items_at(np.arange(self._edge(self._plain_steps), self._items))
-        return split_end(
-            last,
-            self.world_size,
-            self._min_size,
-            lambda count: self._items_at(self._items + np.arange(count)),
-        )
+        def items(rows: Ints) -> tuple[Table, Ints]:
+            return self._items_at(rows), np.array(
+                [*map(self._least_at, self._positions(rows))], int
+            )
+
+        last = items(np.arange(self._edge(self._plain_steps), self._items))
+        return split_end(*last, self.world_size, lambda n: items(self._items + np.arange(n)))
 
 
 def _array(rows: range) -> Ints:

@@ -1,21 +1,22 @@
 """The sampler's public face."""
 
-import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from croupier._base import arrays, checks
-from croupier._base import state as states
 from croupier._base.arrays import ArrayLike
 from croupier._base.checks import MAX_HELD
-from croupier._base.plan import Plan, require_entries
+from croupier._base.samples import require_entries
+from croupier.changes import state as states
+from croupier.changes.timeline import Timeline
+from croupier.public import AnyPlan, plan_of, wrap
 from croupier.sampler import collecting, pickles
+from croupier.sampler.cursor import Cursor
 from croupier.sampler.deal import REMAINDERS, Deal
-from croupier.sampler.layout import Layout
-from croupier.sampler.progress import Progress
-from croupier.sampler.ranks import Ranks, Seat, check_rank
+from croupier.sampler.options import Options
+from croupier.sampler.passes import Pass
+from croupier.sampler.ranks import Ranks, check_rank
 from croupier.sampler.split import Split
 from croupier.sampler.tracking import Tracked
 from croupier.sampler.whole_steps import WholeSteps
@@ -52,7 +53,7 @@ class Sampler:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: AnyPlan,
         *,
         batch_size: int | None = None,
         rank: int | None = None,
@@ -61,34 +62,44 @@ class Sampler:
         split: Split | None = None,
         min_size: int | None = None,
     ) -> None:
-        checks.instance("plan", plan, Plan, "make one, such as cr.indices(dataset).shuffle(seed=0)")
-        batch_size = checks.optional_count("batch_size", batch_size, least=1, most=MAX_HELD)
-        ranks = Ranks(rank, world_size)
+        timeline = Timeline.of(plan_of("plan", plan))
         if split is not None:
             checks.instance("split", split, Split, "make one with cr.Split() or cr.Split(lengths)")
-        min_size = checks.optional_count("min_size", min_size, least=1, most=MAX_HELD)
-        layout = Layout(
-            batch_size, checks.choice("remainder", remainder, REMAINDERS), split, min_size
+        options = Options(
+            checks.optional_count("batch_size", batch_size, least=1, most=MAX_HELD),
+            checks.choice("remainder", remainder, REMAINDERS),
+            split,
+            checks.optional_count("min_size", min_size, least=1, most=MAX_HELD),
+            *Ranks(rank, world_size).given or (),
         )
-        layout.check(plan)
+        options.check(timeline)
         if remainder == "drop":  # a plan too short for one step should fail now
-            layout.deal(plan, 0, 0, ranks.given.world_size if ranks.given else 1)
-        self._progress = Progress(plan, layout, ranks)
+            options.deal(timeline, 0, 0, options.world_size or 1)
+        self._cursor = Cursor(timeline, options)
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> AnyPlan:
         """The plan being dealt."""
-        return self._progress.plan
+        return wrap(self._cursor.plan)
+
+    @property
+    def options(self) -> Options:
+        """Its other arguments, as a named tuple."""
+        return self._cursor.options
+
+    def deal(self, epoch: int | None = None) -> Deal:
+        # For reports and adapters: all ranks' steps in a whole epoch, or else in the current pass.
+        return self._cursor.rest if epoch is None else self._cursor.deal(epoch)
 
     @property
     def rank(self) -> int:
         """This process's rank, as given or detected."""
-        return self._progress.ranks.seat().rank
+        return self._cursor.ranks.seat().rank
 
     @property
     def world_size(self) -> int:
         """The number of ranks, as given or detected."""
-        return self._progress.ranks.seat().world_size
+        return self._cursor.ranks.seat().world_size
 
     @property
     def sampler(self) -> Self:
@@ -98,69 +109,67 @@ class Sampler:
     @property
     def epoch(self) -> int:
         """The current epoch. It stays the finished one until the next pass begins."""
-        return self._progress.epoch
+        return self._cursor.now.epoch
 
     def __len__(self) -> int:
         """This rank's steps in the whole current epoch."""
-        return self._seated().whole(self.epoch).steps_of(self.rank)
+        return self.deal(self.epoch).steps_of(self.rank)
 
     @property
     def remaining(self) -> int:
         """This rank's steps still to come in the current epoch."""
-        return self._seated().rest.steps_of(self.rank) - self._progress.steps_counted
+        return self.deal().steps_of(self.rank) - self._cursor.now.steps_counted
 
     @property
     def padding(self) -> int:
         """How many samples at the end of this rank's epoch are repeats. Not under a split."""
-        return self._seated().rest.padding_of(self.rank)
+        return self.deal().padding_of(self.rank)
 
     def __iter__(self) -> Iterator[Any]:
         """One pass. It begins at its first `next`; after a break, where the broken one began."""
-        if self._progress.handover:
-            yield from self._progress.handover()
-        else:
-            yield from self._seated().run(lambda deal, rank: enumerate(deal.walk(rank), 1))
+        return self._cursor.run()
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass one over `epoch`.
 
         The current epoch keeps a loaded position and a running pass; once finished, it is replayed.
         """
-        self._progress.set_epoch(checks.count("epoch", epoch))
+        self._cursor.set_epoch(checks.count("epoch", epoch))
 
     def epochs(self, stop: int) -> Iterator[int]:
         """Sets and yields each unfinished epoch below `stop`."""
-        return self._progress.epochs(checks.count("stop", stop), self.set_epoch)
+        return self._cursor.epochs(checks.count("stop", stop))
 
     def step(self, k: int, *, epoch: int | None = None, rank: int | None = None) -> Any:
         """What step `k` of an uninterrupted epoch yields, for any rank. It changes nothing."""
-        deal = self._seated().whole(self.epoch if epoch is None else checks.count("epoch", epoch))
+        deal = self.deal(self.epoch if epoch is None else checks.count("epoch", epoch))
         rank = self.rank if rank is None else check_rank(rank, self.world_size)
         if (k := checks.count("k", k)) >= deal.steps_of(rank):
             raise ValueError(
                 f"k is {k}, but rank {rank} makes {deal.steps_of(rank)} steps; they count from 0"
             )
-        self._warn_unless_aligned(deal)
+        if epoch is None:
+            self._require_aligned(deal, "name the epoch, as in step(k, epoch=sampler.epoch)")
         return deal.step(k, rank)
 
     def seek(self, k: int) -> None:
         """Makes the next pass start at step `k` of the current epoch."""
-        deal = self._seated().whole(self.epoch)
+        deal = self.deal(self.epoch)
         if (k := checks.count("k", k)) > deal.steps:
             raise ValueError(
                 f"k is {k}, but the epoch has {deal.steps} steps; for a later epoch, "
                 "call set_epoch first and count from its start"
             )
         if k:
-            self._warn_unless_aligned(deal)
-        self._progress.move(self.epoch, deal.position_after(k, self.rank) if k else 0)
+            self._require_aligned(deal, "call seek(0) first")
+        self._cursor.move(Pass(self.epoch, deal.position_after(k, self.rank) if k else 0))
 
     def state_dict(self) -> dict[str, Any]:
         """A small flat dict, the same on all ranks, that resumes the job on any number of them."""
-        return states.dump(self.plan, self.epoch, self._progress.position)
+        return states.dump(self._cursor.plan, self._cursor.now.place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass carry on from `state`.
+        """Goes on from `state`: a running pass at its next step, or else the next pass.
 
         Args:
             state: What `state_dict` returned on any rank, with any `world_size` and `batch_size`.
@@ -168,9 +177,9 @@ class Sampler:
         Raises:
             StateError: It is damaged, newer or another plan's. Nothing has changed then.
         """
-        self._progress.load(*states.parse(self.plan, state))
+        self._cursor.load(states.parse(self._cursor.plan, state))
 
-    def replan(self, plan: Plan) -> None:
+    def replan(self, plan: AnyPlan) -> None:
         """Goes on with another plan that has the same past, such as one from `then` or `skip`.
 
         A running pass carries on in it from the next step, and `track` throws away what was
@@ -188,10 +197,9 @@ class Sampler:
         Raises:
             StateError: The plan does not accept the current state. Nothing has changed then.
         """
-        checks.instance("plan", plan, Plan, "make it with sampler.plan.then(new, at=...)")
-        self._progress.replan(plan)
+        self._cursor.replan(Timeline.of(plan_of("plan", plan)))
 
-    def passes(self) -> dict[Plan, float]:
+    def passes(self) -> dict[AnyPlan, float]:
         """For each source of the plan's mixes, the items dealt so far divided by its `len`.
 
         Skipped items count as dealt. Of a mix that is shuffled or sliced, they are pro rata. It
@@ -203,13 +211,12 @@ class Sampler:
             >>> sampler.passes()
             {indices(4): 0.75, indices(2, start=4): 1.5}
         """
-        passes = dict.fromkeys(sources := self.plan._sources(), 0.0)
-        if sources:
-            position, is_at_end = self._progress.position, self._progress.is_at_end
-            draws = self.plan._draws(self.epoch + is_at_end, range(0 if is_at_end else position))
-            for source, count in zip(sources, draws.tolist(), strict=True):
-                passes[source] += count / (len(source) or 1)
-        return passes
+        plan, (epoch, position) = self._cursor.plan, self._cursor.now.place
+        if not plan.facts.sources:
+            return {}
+        place = (epoch + 1, range(0)) if self._cursor.is_at_end else (epoch, range(position))
+        draws = zip(plan.facts.sources, plan.draws(*place).tolist(), strict=True)
+        return {wrap(source): count / (source.length(0) or 1) for source, count in draws}
 
     def track(self, loader: Iterable[T], *, flat: bool = False) -> Tracked[T]:
         """Wraps a loader, so that the state counts what training received, not what was prefetched.
@@ -236,11 +243,11 @@ class Sampler:
             >>> next((part, sampler.total([5, 6, 7, 8])) for part in sampler.track(sampler))
             ([0, 1], 18)
         """
-        if not self._progress.layout.split:
+        if not self.options.split:
             raise ValueError(
                 "total needs steps of the whole job; give the sampler split=cr.Split()"
             )
-        deal, step = self._progress.delivered or (None, 0)
+        deal, step = self._cursor.now.delivered or (None, 0)
         if not isinstance(deal, WholeSteps):
             raise RuntimeError(
                 "total is of the step that track last delivered, and there is none; call it within "
@@ -272,39 +279,24 @@ class Sampler:
             epoch: The epoch that they are from, if the sampler has moved on.
         """
         epoch = self.epoch if epoch is None else checks.count("epoch", epoch)
-        deal = self._seated().rest if epoch == self.epoch else self._seated().whole(epoch)
+        deal = self.deal() if epoch == self.epoch else self.deal(epoch)
         return collecting.collect(deal, results)
 
     def __repr__(self) -> str:
-        given = self._progress.ranks.given
-        options = self._progress.layout._asdict() | (given._asdict() if given else {})
-        shown = "".join(
-            f", {name}={value!r}" for name, value in options.items() if value is not None
-        )
+        options = self.options._asdict().items()
+        shown = "".join(f", {name}={value!r}" for name, value in options if value is not None)
         return f"{type(self).__name__}({self.plan!r}{shown})"
 
-    def _seated(self) -> Progress:
-        """The progress, for whatever deals. A subclass may have a rank of its own to deal to."""
-        if type(self) is not Sampler:
-            self._progress.find_seat = lambda: Seat(self.rank, self.world_size)
-        return self._progress
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cursor": pickles.saved(self._cursor)}
 
-    def _warn_unless_aligned(self, whole: Deal) -> None:
-        start = self._progress.start
-        if whole.epoch == self.epoch and start and whole.step_at(start) is None:
-            self._progress.misuse.counts_other_steps(self.epoch, start)
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(pickles.restored(attributes))
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _progress=copy.copy(self._progress))
-        return twin
-
-    @cached_property
-    def _progress(self) -> Progress:
-        """`__init__` sets it, so only a sampler pickled by 0.1 comes here."""
-        return pickles.from_first_release(vars(self))
-
-
-def progress_of(sampler: Sampler) -> Progress:
-    """The way in for reports, the command and the adapters."""
-    return sampler._seated()
+    def _require_aligned(self, whole: Deal, remedy: str) -> None:
+        if (start := self._cursor.now.start) and whole.step_at(start) is None:
+            raise ValueError(
+                f"this job took up epoch {self.epoch} at position {start:,}, between two of its "
+                "steps, so those of an uninterrupted epoch are not its own; load the state that "
+                f"was saved at the step that you want, or to mean those, {remedy}"
+            )

@@ -9,16 +9,18 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.call import Call, replay
+from croupier._base.call import Call, operation, replay
 from croupier._base.checks import MAX_HELD
 from croupier._base.exact import offsets_of
-from croupier._base.plan import Plan, drawn, require_entries
+from croupier._base.plan import Plan
+from croupier._base.samples import drawn, require_entries
 from croupier.sampler import evening
 
 _MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
 
 
 @final
+@operation
 class Split:
     """Makes each batch of a plan one step of the whole job, and shares it out among the ranks.
 
@@ -44,7 +46,7 @@ class Split:
             samples.
     """
 
-    __slots__ = ("_budget", "_call", "_costs", "_digits", "_lengths", "_micro_batches", "_padded")
+    __slots__ = ("_call", "_costs", "_digits", "budget", "lengths", "micro_batches", "padded")
 
     def __init__(
         self,
@@ -55,23 +57,23 @@ class Split:
         micro_batches: int | None = None,
         budget: float | None = None,
     ) -> None:
-        self._lengths = lengths = _optional_amounts("lengths", lengths)
+        self.lengths = lengths = _optional_amounts("lengths", lengths)
         costs = _optional_amounts("costs", costs)
         self._costs = lengths if costs is None else costs
-        self._padded = checks.flag("padded", padded)
-        self._micro_batches = checks.optional_count(
+        self.padded = checks.flag("padded", padded)
+        self.micro_batches = checks.optional_count(
             "micro_batches", micro_batches, least=1, most=MAX_HELD
         )
-        self._budget = (
+        self.budget = (
             None if budget is None else checks.positive("budget", budget, most=_MAX_BUDGET)
         )
         self._call = Call(
             Split,
             *([] if lengths is None else [lengths]),
             costs=costs,
-            padded=self._padded,
-            micro_batches=self._micro_batches,
-            budget=self._budget,
+            padded=self.padded,
+            micro_batches=self.micro_batches,
+            budget=self.budget,
         )
         for name in ("costs", "padded", "budget"):
             if lengths is None and name in self._call.options:
@@ -81,12 +83,12 @@ class Split:
                 f"costs has {len(costs):,} entries, but lengths has {len(lengths):,}; "
                 "give one of each for every sample"
             )
-        if self._budget and self._micro_batches:
+        if self.budget and self.micro_batches:
             raise ValueError(
-                f"budget={self._budget} decides the number of micro-batches, so it excludes "
-                f"micro_batches={self._micro_batches}; give only one"
+                f"budget={self.budget} decides the number of micro-batches, so it excludes "
+                f"micro_batches={self.micro_batches}; give only one"
             )
-        self._digits = _float_digits(lengths) if lengths is not None and self._budget else 0
+        self._digits = _float_digits(lengths) if lengths is not None and self.budget else 0
 
     def share(self, samples: ArrayLike, world_size: int) -> list[Any]:
         """What each rank would get of this batch: a list of samples, or of micro-batches.
@@ -103,19 +105,24 @@ class Split:
         places, offsets = self._arrange(batch, world_size, "spread", 1)
         shared = batch.take(places, mode="wrap")
         rows = [shared[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
-        if not self._nests:
+        if not self.nests:
             return rows
         each = len(rows) // world_size
         return [rows[first : first + each] for first in range(0, len(rows), each)]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if hasattr(self, name):
+            raise AttributeError(f"a Split does not change; make another with that {name}")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return repr(self._call)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Split) and self._fingerprint == other._fingerprint
+        return isinstance(other, Split) and self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
-        return hash(self._fingerprint)
+        return hash(self.fingerprint)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return replay, (self._call.name, False, self._call.args, self._call.options)
@@ -126,14 +133,17 @@ class Split:
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
+    def with_micro_batches(self, count: int) -> "Split":
+        return Split(*self._call.args, **{**self._call.options, "micro_batches": count})
+
     @property
-    def _fingerprint(self) -> str:
+    def fingerprint(self) -> str:
         return self._call.fingerprint
 
     @property
-    def _nests(self) -> bool:
+    def nests(self) -> bool:
         """Whether a rank's step is a list of micro-batches."""
-        return bool(self._micro_batches or self._budget)
+        return bool(self.micro_batches or self.budget)
 
     def _check(self, plan: Plan, remainder: str, min_size: int) -> None:
         """Refuses what can be foreseen when a sampler is made."""
@@ -142,15 +152,15 @@ class Split:
                 "remainder='uneven' does not go with a split, under which every rank takes part "
                 "in every step; use remainder='spread'"
             )
-        if remainder != "spread" and (self._padded or self._budget):
+        if remainder != "spread" and (self.padded or self.budget):
             raise ValueError(
                 f"remainder={remainder!r} makes all parts equally large, but a split with "
-                f"{'budget' if self._budget else 'padded'} chooses their sizes; use "
+                f"{'budget' if self.budget else 'padded'} chooses their sizes; use "
                 "remainder='spread', and give the plan drop_last to leave out short batches"
             )
-        if self._lengths is not None:
-            marks = drawn(plan, "lengths", len(self._lengths))
-            if self._budget:
+        if self.lengths is not None:
+            marks = drawn(plan.samples(), "lengths", len(self.lengths))
+            if self.budget:
                 for chunk in arrays.chunks(len(marks)):
                     self._limit(chunk.start + np.flatnonzero(marks[chunk]), min_size)
 
@@ -158,8 +168,8 @@ class Split:
         self, size: int, world_size: int, rank: int, remainder: str, min_size: int
     ) -> tuple[int, ...]:
         """Without lengths: the edges of one rank's rows, as places of `_arrange`."""
-        each = self._micro_batches or 1
-        total = _dealt(size, world_size * each, remainder, min_size)
+        each = self.micro_batches or 1
+        total = dealt_of(size, world_size * each, remainder, min_size)
         start, stop = _edge(total, world_size, rank), _edge(total, world_size, rank + 1)
         return tuple([start + _edge(stop - start, each, row) for row in range(each + 1)])
 
@@ -170,13 +180,13 @@ class Split:
 
         Place `p` is `samples[p % len(samples)]`, and a repeat if it lies beyond them.
         """
-        if self._lengths is not None:
-            require_entries("lengths", len(self._lengths), samples)
-        each = self._micro_batches or 1
+        if self.lengths is not None:
+            require_entries("lengths", len(self.lengths), samples)
+        each = self.micro_batches or 1
         if limit := self._limit(samples, min_size):
-            each = evening.fewest(limit, self._padded, world_size, min_size)
+            each = evening.fewest(limit, self.padded, world_size, min_size)
         parts = world_size * each
-        total = _dealt(len(samples), parts, remainder, min_size)
+        total = dealt_of(len(samples), parts, remainder, min_size)
         if total > MAX_HELD:
             raise ValueError(
                 f"a step of {parts:,} parts would hold {total:,} samples, but at most 2**31 - 1 "
@@ -190,7 +200,7 @@ class Split:
             samples = np.resize(samples, total)
             limit = self._limit(samples, min_size)
         costs = evening.whole(self._costs[samples])
-        homes = evening.even_out(costs, limit, self._padded, world_size, each, min_size)
+        homes = evening.even_out(costs, limit, self.padded, world_size, each, min_size)
         places, sizes = _kernels.group(homes, parts)
         return places.astype(np.int64), offsets_of(sizes)
 
@@ -200,15 +210,15 @@ class Split:
         Floats that will be summed are rounded up to a unit in which every sum within the budget is
         exact. As adding floats is monotonic, the true lengths sum to no more, in whatever order.
         """
-        if self._lengths is None or self._budget is None:
+        if self.lengths is None or self.budget is None:
             return None
-        lengths, budget = self._lengths[samples].astype(np.float64), self._budget
+        lengths, budget = self.lengths[samples].astype(np.float64), self.budget
         if (is_long := lengths > budget).any():
             raise self._too_long(int(samples[is_long.argmax()]), 1)
         if self._digits:
             shift = self._digits - math.frexp(math.nextafter(budget, 0) or budget)[1]
             lengths, budget = np.ldexp(lengths, shift), math.ldexp(budget, shift)
-        if not self._padded:
+        if not self.padded:
             lengths = np.ceil(lengths).astype(np.int64)
         limit = evening.Limit(lengths, max(int(budget), 1))
         if min_size > 1 and (is_long := limit.sizes < min_size).any():
@@ -216,11 +226,11 @@ class Split:
         return limit
 
     def _too_long(self, sample: int, min_size: int) -> ValueError:
-        assert self._lengths is not None
+        assert self.lengths is not None
         several = f"so min_size={min_size} such samples are " if min_size > 1 else ""
         return ValueError(
-            f"lengths[{sample}] is {self._lengths[sample]}, {several}above the split's budget of "
-            f"{self._budget}; raise the budget, or leave such samples out with cr.where"
+            f"lengths[{sample}] is {self.lengths[sample]}, {several}above the split's budget of "
+            f"{self.budget}; raise the budget, or leave such samples out with cr.where"
         )
 
 
@@ -236,7 +246,7 @@ def _float_digits(lengths: Numbers) -> int:
         return 24 if np.array_equal(lengths, lengths.astype(np.float32)) else 53
 
 
-def _dealt(size: int, parts: int, remainder: str, min_size: int) -> int:
+def dealt_of(size: int, parts: int, remainder: str, min_size: int) -> int:
     """How many samples a batch of this size gives, with its repeats and without those dropped."""
     if remainder != "spread":
         size += -size % parts if remainder == "pad" else -(size % parts)

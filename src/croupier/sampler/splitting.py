@@ -17,10 +17,12 @@ class SplitEnd(NamedTuple):
     repeats: int  # the last rows, for ranks that no part was left for
 
 
-def split_end(last: Table, ranks: int, least: int, first_items: Callable[[int], Table]) -> SplitEnd:
+def split_end(
+    last: Table, least: Ints, ranks: int, first_items: Callable[[int], tuple[Table, Ints]]
+) -> SplitEnd:
     """Makes one step of fewer items than `ranks`, or two steps of fewer than twice as many.
 
-    No part has fewer than `least` samples, unless its batch has.
+    No part has fewer than its batch's `least` samples, unless that batch has.
     """
     parts_before = offsets_of(_most_parts(last, least))
     cut = 0
@@ -31,18 +33,19 @@ def split_end(last: Table, ranks: int, least: int, first_items: Callable[[int], 
         latest = int(np.searchsorted(parts_before, parts_before[-1] - ranks, side="right")) - 1
         cut = min(max(earliest, latest), ranks)
     steps = [
-        _split(last.take(rows), ranks, least) for rows in np.split(np.arange(len(last)), [cut])
+        _split(last.take(rows), ranks, least[rows])
+        for rows in np.split(np.arange(len(last)), [cut])
     ]
     if repeats := ranks - len(steps[-1]):
-        steps.append(_least_parts(first_items(repeats), least))
+        steps.append(_least_parts(*first_items(repeats)))
     return SplitEnd(Table.join(steps), cut, repeats)
 
 
-def _most_parts(table: Table, least: int) -> Ints:
+def _most_parts(table: Table, least: Ints) -> Ints:
     return np.where(table.kinds & WHOLE, 1, np.maximum(table.sizes // least, 1))
 
 
-def _least_parts(table: Table, least: int) -> Table:
+def _least_parts(table: Table, least: Ints) -> Table:
     """The smallest part of each row that may be dealt."""
     sizes = np.where(table.kinds & WHOLE, table.sizes, np.minimum(table.sizes, least))
     places = np.arange(len(table.samples)) - np.repeat(table.offsets[:-1], table.sizes)
@@ -51,7 +54,7 @@ def _least_parts(table: Table, least: int) -> Table:
     )
 
 
-def _split(table: Table, ranks: int, least: int) -> Table:
+def _split(table: Table, ranks: int, least: Ints) -> Table:
     """Up to `ranks` parts. The next goes to the row with the fewest, and of those the largest."""
     most, parts = _most_parts(table, least).tolist(), [1] * len(table)
     waiting = [(1, -size, row) for row, size in enumerate(most) if size > 1]

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain, islice
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from croupier._base import checks
+from croupier.sampler.cursor import Cursor
 from croupier.sampler.deal import Deal
-
-if TYPE_CHECKING:  # only to say what `Tracked.sampler` is
-    from croupier.sampler.sampler import Sampler
+from croupier.sampler.passes import Pass
 
 T = TypeVar("T")
 
@@ -27,19 +26,29 @@ _ONE_FOR_ONE = (
 class Tracked(Generic[T]):
     """What `Sampler.track` returns. It is no DataLoader, so that frameworks leave it alone."""
 
-    _flat = 0  # how many micro-batches to yield singly from each step
+    _flat = _starts = 0
 
-    def __init__(self, sampler: Sampler, loader: Iterable[T], *, flat: bool = False) -> None:
+    def __init__(self, sampler: Any, loader: Iterable[T], *, flat: bool = False) -> None:
         _refuse_known_traps(loader)
         self.sampler, self._loader = sampler, loader
         if flat:
-            split = sampler._progress.layout.split
-            if not (split and split._micro_batches):
+            split = sampler.options.split
+            if not (split and split.micro_batches):
                 raise ValueError(
                     "flat=True needs the same number of micro-batches in every step; give the "
                     "sampler split=cr.Split(..., micro_batches=k)"
                 )
-            self._flat = split._micro_batches
+            self._flat = split.micro_batches
+
+    @property
+    def cursor(self) -> Cursor:
+        cursor: Cursor = self.sampler._cursor
+        return cursor
+
+    @property
+    def flat(self) -> int:
+        """How many micro-batches it yields singly from each step, or 0 if it yields whole steps."""
+        return self._flat
 
     @property
     def dataset(self) -> Any:
@@ -48,7 +57,7 @@ class Tracked(Generic[T]):
     @cached_property
     def batch_sampler(self) -> Any:
         """Lightning reads it from every loader that has a `sampler`, and DeepSpeed its size."""
-        per_step = self.sampler._progress.layout.batch_size or 1
+        per_step = self.sampler.options.batch_size or 1
         return SimpleNamespace(batch_size=per_step * self._batching()[0])
 
     @property
@@ -67,37 +76,43 @@ class Tracked(Generic[T]):
         self.sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.sampler.state_dict()
+        state: dict[str, Any] = self.sampler.state_dict()
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.sampler.load_state_dict(state)
 
     def __iter__(self) -> Iterator[T]:
         self._check_length()
-        yield from self.sampler._seated().run(self._deliver, flat=bool(self._flat))
+        yield from self.cursor.run(self._deliver, flat=bool(self._flat))
 
-    def _deliver(self, deal: Deal, rank: int) -> Iterator[tuple[int, T]]:
+    def _deliver(self, own: Pass, deal: Deal) -> Iterator[tuple[int, T]]:
         """Each of the loader's batches, after the steps that training has received with it."""
-        steps, drawn, received = deal.steps_of(rank), 0, 0
-        expected, per_batch = self._loaded_in(steps), self._batching()[0]
-        if not expected:
-            self.sampler._progress.steps_done = steps
-            return
+        steps, own.per_batch = deal.steps_of(own.rank), self._batching()[0]
+        while self._loaded_in(steps - own.done):
+            starts = self._starts + 1
+            for batch in self._load(own, deal):
+                yield batch
+                if self._starts != starts:  # by a look, and persistent workers serve one pass
+                    break
+        own.done = steps
 
-        self.sampler._progress.misuse.peek = per_batch
+    def _load(self, own: Pass, deal: Deal) -> Iterator[tuple[int, T]]:
+        steps, first, drawn, received = deal.steps_of(own.rank), own.done, own.done, 0
+        expected = self._loaded_in(steps - first)
         deal.prepare()  # or each forked worker would keep the last epoch alive
 
         def draw() -> Iterator[Any]:
             nonlocal drawn
-            for drawn, step in enumerate(deal.walk(rank), 1):  # noqa: B007
+            for drawn, step in enumerate(deal.walk(own.rank, first), first + 1):  # noqa: B007
                 yield step
 
         for received, batch in enumerate(self._start(draw), 1):
-            done = min(received * per_batch, steps)
+            done = min(first + received * own.per_batch, steps)
             if received > expected or done > drawn:
                 raise RuntimeError(
                     f"the tracked loader yielded batch {received} after drawing "
-                    f"{drawn} steps in this pass; {_ONE_FOR_ONE}"
+                    f"{drawn - first} steps in this pass; {_ONE_FOR_ONE}"
                 )
             if self._flat and not (isinstance(batch, list | tuple) and len(batch) == self._flat):
                 raise TypeError(
@@ -105,7 +120,7 @@ class Tracked(Generic[T]):
                     f"loader gave {checks.show(batch)}; use DataLoader(MicroBatches(dataset, "
                     "collate_fn), batch_sampler=sampler, collate_fn=list)"
                 )
-            self.sampler._progress.delivered = deal, done - 1
+            own.delivered = deal, done - 1
             yield steps if received == expected else done, batch
         if received < expected:
             raise RuntimeError(
@@ -115,13 +130,13 @@ class Tracked(Generic[T]):
     def _start(self, draw: Callable[[], Iterator[Any]]) -> Iterator[T]:
         """Has the sampler give the loader steps that it does not count. However lazy a loader is,
         it has begun its pass by the time of its first batch."""
-        progress = self.sampler._progress
-        progress.handover = draw
+        self._starts += 1
+        self.cursor.handover = draw
         try:
             batches = iter(self._loader)
             return chain(iter(list(islice(batches, 1))), batches)
         finally:
-            progress.handover = None
+            self.cursor.handover = None
 
     def _batching(self) -> tuple[int, bool]:
         """How many steps the loader itself puts in a batch, and whether it drops a short one."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from croupier._base.arrays import Ints
-from croupier._base.plan import Plan
 from croupier._base.table import PACKED, PADDED, Table
+from croupier.changes.timeline import Timeline
 from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
 from croupier.sampler.split import Split
 
@@ -21,7 +21,7 @@ class WholeSteps(Deal):
 
     def __init__(
         self,
-        plan: Plan,
+        plan: Timeline,
         epoch: int,
         start: int,
         world_size: int,
@@ -30,7 +30,7 @@ class WholeSteps(Deal):
         min_size: int | None,
     ) -> None:
         super().__init__(plan, epoch, start, world_size, min_size)
-        self._split, self._rule = split, (remainder, self._min_size)
+        self._split, self._remainder = split, remainder
         self.steps = self.length - start
 
     def steps_of(self, rank: int) -> int:
@@ -42,11 +42,19 @@ class WholeSteps(Deal):
     def step(self, step: int, rank: int) -> Any:
         return next(self._parts(range(step, step + 1), rank))
 
-    def walk(self, rank: int) -> Iterator[Any]:
-        most = self.plan._read_ahead
-        if self._split._lengths is None:
+    def walk(self, rank: int, first: int = 0) -> Iterator[Any]:
+        most = self.plan.facts.read_ahead
+        if self._split.lengths is None:
             most = max(most, min(most * self.world_size, _MOST_STEPS))
-        return chain.from_iterable(self._parts(block, rank) for block in blocks(self.steps, most))
+        runs = (run for block in blocks(range(first, self.steps), most) for run in self._cut(block))
+        return chain.from_iterable(self._parts(run, rank) for run in runs)
+
+    def _cut(self, steps: range) -> list[range]:
+        """At the plan's changes, since each stage has its own `min_size`."""
+        spans = self.plan.spans(
+            self.epoch, range(self.start + steps.start, self.start + steps.stop)
+        )
+        return [range(at.start - self.start, at.stop - self.start) for _, at, _ in spans]
 
     def padding_of(self, rank: int) -> int:
         raise ValueError(
@@ -59,7 +67,7 @@ class WholeSteps(Deal):
         nothing = np.empty(0, np.int64)
         slots, places, sizes, turns = [nothing], [nothing], [nothing], [nothing]
         for step, (start, stop) in enumerate(pairwise(batches.offsets.tolist())):
-            own, offsets = self._arrange(batches.samples[start:stop])
+            own, offsets = self._arrange(batches.samples[start:stop], step)
             slots.append(start + own % (stop - start))
             places.append(np.where(own < stop - start, slots[-1], REPEAT))
             sizes.append(np.diff(offsets))
@@ -76,50 +84,53 @@ class WholeSteps(Deal):
     def samples_of(self, step: int) -> Ints:
         """Those of all ranks, with the repeats."""
         batch = self._batches(range(step, step + 1)).samples
-        return batch.take(self._arrange(batch)[0], mode="wrap")
+        return batch.take(self._arrange(batch, step)[0], mode="wrap")
 
     def _batches(self, steps: range) -> Table:
-        return self.plan._table(self._positions(steps), self.epoch)
+        return self.plan.table(self._positions(steps), self.epoch)
 
     def _positions(self, steps: range) -> Ints:
         return np.arange(self.start + steps.start, self.start + steps.stop, dtype=np.int64)
 
-    def _arrange(self, batch: Ints) -> tuple[Ints, Ints]:
-        return self._split._arrange(batch, self.world_size, *self._rule)
+    def _arrange(self, batch: Ints, step: int) -> tuple[Ints, Ints]:
+        return self._split._arrange(batch, self.world_size, *self._rule(step))
+
+    def _rule(self, step: int) -> tuple[str, int]:
+        return self._remainder, self._least_at(self.start + step)
 
     def _kinds(self, batches: Table) -> Any:
         """A split with lengths says how its parts are costed; any other leaves it to the plan."""
-        if self._split._lengths is None:
+        if self._split.lengths is None:
             return batches.kinds
-        return np.full_like(batches.kinds, PADDED if self._split._padded else PACKED)
+        return np.full_like(batches.kinds, PADDED if self._split.padded else PACKED)
 
     def _parts(self, steps: range, rank: int) -> Iterator[Any]:
-        if self._split._lengths is None:
+        if self._split.lengths is None:
             return self._runs(steps, rank)
         batches = self._batches(steps)
         ends = pairwise(batches.offsets.tolist())
-        return (self._chosen(batches.samples[start:stop], rank) for start, stop in ends)
+        return (self._chosen(batches.samples[slice(*at)], steps[0], rank) for at in ends)
 
     def _runs(self, steps: range, rank: int) -> Iterator[Any]:
         """A run follows from the batch's size, so no other rank's samples are computed."""
 
         @functools.cache
         def run(size: int) -> Ints:
-            edges = self._split._run(size, self.world_size, rank, *self._rule)
+            edges = self._split._run(size, self.world_size, rank, *self._rule(steps[0]))
             return np.arange(edges[0], edges[-1], dtype=np.int64) % size
 
         @functools.cache
         def cuts(size: int) -> list[slice]:
             return [slice(*ends) for ends in pairwise(self._split._run(size, 1, 0, "spread", 1))]
 
-        parts = iter(self.plan._table(self._positions(steps), self.epoch, run))
-        if not self._split._nests:
+        parts = iter(self.plan.table(self._positions(steps), self.epoch, run))
+        if not self._split.nests:
             return parts
         return ([part[cut] for cut in cuts(len(part))] for part in parts)
 
-    def _chosen(self, batch: Ints, rank: int) -> Any:
-        places, offsets = self._arrange(batch)
+    def _chosen(self, batch: Ints, step: int, rank: int) -> Any:
+        places, offsets = self._arrange(batch, step)
         each = (len(offsets) - 1) // self.world_size
         ends = pairwise(offsets[rank * each : (rank + 1) * each + 1].tolist())
         rows = [batch.take(places[start:stop], mode="wrap").tolist() for start, stop in ends]
-        return rows if self._split._nests else rows[0]
+        return rows if self._split.nests else rows[0]

@@ -1,8 +1,7 @@
 """Sequences for pretraining, cut straight from token files. It needs NumPy alone."""
 
 from croupier.tokens._corpus import Corpus
-from croupier.tokens._order import _part as _part  # pickles name this
-from croupier.tokens._reading import _reopen as _reopen  # and this
+from croupier.tokens._reading import _reopen as _reopen  # pickles name this
 from croupier.tokens._reading import read
 from croupier.tokens._sequences import Sequences
 

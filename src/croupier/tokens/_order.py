@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from croupier._base.arrays import Ints
-from croupier._base.call import Call
-from croupier._base.plan import Samples
+from croupier._base.call import Call, operation
+from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
-from croupier.orders.order import Order
+from croupier.plans.order import OrderPlan
+from croupier.public import Order
 from croupier.tokens._corpus import Corpus, describe
 
 STRIDE, EPOCHS = 2**40, 2**22  # an index is epoch × STRIDE + place
@@ -35,7 +36,10 @@ def _part(
     """Fingerprints and saved plans hold this call, so its name and defaults must stay."""
     options = {"start": start, "seed": seed, "window": window, "overlap": overlap}
     call = _PartCall(_part, documents, tokens, offsets, length, **options)
-    return _Part(call, tokens // length, start)
+    return Order(_Part(call, tokens // length, start))
+
+
+operation(_part, "tokens._part")
 
 
 class _PartCall(Call):
@@ -50,12 +54,12 @@ class _PartCall(Call):
         yield f"tokens.Sequences({corpora}, {length}{shown}).parts[{-1 if start else 0}]"
 
 
-class _Part(Order):
+class _Part(OrderPlan):
     def __init__(self, call: Call, size: int, start: int) -> None:
-        super().__init__(call, size, (EPOCHS - 1) * STRIDE + start + size)
+        super().__init__(call, size, bound=(EPOCHS - 1) * STRIDE + start + size)
         self._start = start
 
-    def _take(self, positions: Ints, epoch: int) -> Ints:
+    def take(self, positions: Ints, epoch: int) -> Ints:
         if epoch >= EPOCHS:
             raise ValueError(
                 f"{self} is asked for epoch {epoch:,}, but a token stream has only 2**22; "
@@ -63,7 +67,7 @@ class _Part(Order):
             )
         return positions + (epoch * STRIDE + self._start)
 
-    def _possible_samples(self) -> Samples:
+    def samples(self) -> Samples:
         for epoch in (1, 0):  # an array that these would look up is thus refused at once
             first = epoch * STRIDE + self._start
-            yield range(first, first + self._size)
+            yield range(first, first + self.size)

@@ -9,7 +9,7 @@ from croupier._base import checks, seeds
 from croupier._base.arrays import Ints
 from croupier._base.seeds import Seed
 from croupier._kernels._tokens import count_up
-from croupier.orders.order import Order
+from croupier.public import Order
 from croupier.tokens._corpus import Corpus
 from croupier.tokens._order import EPOCHS, STRIDE, part_of
 from croupier.tokens._shards import Piece

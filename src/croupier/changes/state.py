@@ -5,18 +5,19 @@ from typing import Any
 
 from croupier._base import checks
 from croupier._base.errors import StateError
-from croupier._base.plan import Plan
+from croupier.changes.stage import Place
+from croupier.changes.timeline import Timeline
 
 FORMAT = 1
 _KEYS = ("format", "plan", "epoch", "position")
 
 
-def dump(plan: Plan, epoch: int, position: int) -> dict[str, Any]:
-    fingerprint = plan._as_of(epoch, position)._call.fingerprint
-    return {"format": FORMAT, "plan": fingerprint, "epoch": epoch, "position": position}
+def dump(plan: Timeline, place: Place) -> dict[str, Any]:
+    fingerprint = plan.before(place).call.fingerprint
+    return {"format": FORMAT, "plan": fingerprint, **place._asdict()}
 
 
-def parse(plan: Plan, state: object) -> tuple[int, int]:
+def parse(plan: Timeline, state: object) -> Place:
     """The epoch and the position of a state that fits the plan."""
     if not isinstance(state, Mapping):
         raise _damaged(f"it is {checks.show(state)}, not a dict")
@@ -29,10 +30,10 @@ def parse(plan: Plan, state: object) -> tuple[int, int]:
     epoch, position, saved = _count(state, "epoch"), _count(state, "position"), state["plan"]
     if not isinstance(saved, str) or len(saved) != 32 or saved.strip("0123456789abcdef"):
         raise _damaged(f"plan is {checks.show(saved)}, not a fingerprint")
-    if saved != (past := plan._as_of(epoch, position))._call.fingerprint:
+    if saved != (past := plan.before((epoch, position))).call.fingerprint:
         raise _of_another_plan(past, saved)
     try:
-        length = plan._length(epoch) if position else 0
+        length = plan.length(epoch) if position else 0
     except ValueError as error:
         raise StateError(f"the state's epoch, {epoch}, cannot be planned: {error}") from error
     if position > length:
@@ -40,21 +41,22 @@ def parse(plan: Plan, state: object) -> tuple[int, int]:
             f"the state's position is {position:,}, but epoch {epoch} of this plan has only "
             f"{length:,} items; load it into a sampler of the plan that it was saved from"
         )
-    return epoch, position
+    return Place(epoch, position)
 
 
-def _of_another_plan(plan: Plan, saved: str) -> StateError:
-    changes = list(plan._changes())
-    for change, before in changes:
-        if before._call.fingerprint == saved:
+def _of_another_plan(plan: Timeline, saved: str) -> StateError:
+    for leg in plan.legs:
+        if leg.call.args[0].fingerprint == saved:
             return StateError(
-                f"the state was saved without {change}, which lies before its position; the past "
-                "is fixed, so make that change with at=state, or later"
+                f"the state was saved without the {leg.change}, which lies before its position; "
+                "the past is fixed, so make that change with at=state, or later"
             )
-    cause = f", so {changes[0][0]} or an earlier one is not as it was" if changes else ""
+    cause = (
+        f", so the {plan.legs[-1].change} or an earlier one is not as it was" if plan.legs else ""
+    )
     return StateError(
         f"the state belongs to the plan with fingerprint {saved}, but {checks.brief(plan)} has "
-        f"{plan._call.fingerprint}{cause}; build the plan with the same data, seed, options and "
+        f"{plan.call.fingerprint}{cause}; build the plan with the same data, seed, options and "
         "changes so far, and to go on differently use plan.then(new, at=state)"
     )
 

@@ -7,27 +7,24 @@ import numpy as np
 from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
-from croupier._base.plan import LastEpoch
 from croupier._base.seeds import Seed
-from croupier.orders.order import Order
-from croupier.orders.picking import Rearranged
+from croupier.plans.order import OrderPlan
+from croupier.plans.picking import Rearranged
 
 
-def shuffled(source: Order, seed: Seed, blocks: int | ArrayLike | None, window: int) -> Order:
+def shuffled(
+    call: Call, source: OrderPlan, seed: Seed, blocks: int | Numbers | None, window: int
+) -> OrderPlan:
     if blocks is None:
-        call = Call(Order.shuffle, source, seed=seed, window=window)
-        if "window" in call.options:
-            raise ValueError(f"window={window} counts blocks, but blocks is None; give both")
         permutation = _Permutation(source, seed)
     else:
-        blocks = _check_blocks(blocks, len(source))
-        call = Call(Order.shuffle, source, seed=seed, blocks=blocks, window=window)
         permutation = _BlockPermutation(source, seed, blocks, window)
-    return Rearranged(call, source, len(source), permutation, by_epoch=True)
+    return Rearranged(call, source, source.size, permutation, by_epoch=True)
 
 
-def _check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
+def check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
     if not checks.is_many(blocks):
         return checks.count("blocks", blocks, least=1)
     sizes = arrays.counts("blocks", blocks)
@@ -42,11 +39,11 @@ def _check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
 class _Permutation:
     """Gives the place in `source` that each position reads in an epoch."""
 
-    def __init__(self, source: Order, seed: Seed) -> None:
-        self._size, self._source, self._seed = len(source), source, seed
+    def __init__(self, source: OrderPlan, seed: Seed) -> None:
+        self._size, self._source, self._seed = source.size, source, seed
 
     def _key(self, purpose: str, epoch: int) -> int:
-        return seeds.key(self._seed, f"{purpose} {self._source._call.fingerprint}", epoch)
+        return seeds.key(self._seed, f"{purpose} {self._source.call.fingerprint}", epoch)
 
     def __call__(self, positions: Ints, epoch: int) -> Ints:
         return _kernels.permute(self._key("shuffle", epoch), self._size, positions)
@@ -109,7 +106,7 @@ class _ListedBlocks:
 class _BlockPermutation(_Permutation):
     """Shuffles the blocks, and then within each window of them."""
 
-    def __init__(self, source: Order, seed: Seed, blocks: int | Numbers, window: int) -> None:
+    def __init__(self, source: OrderPlan, seed: Seed, blocks: int | Numbers, window: int) -> None:
         super().__init__(source, seed)
         self._blocks, self._window = blocks, window
         self._shelves = LastEpoch[_Shelf]()

@@ -1,0 +1,66 @@
+"""What is known of a plan without reading it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from croupier._base.arrays import Numbers
+from croupier._base.maker import Maker
+
+
+class Limit(NamedTuple):
+    """The lengths that a plan batches by, and its budget or capacity if it has just one."""
+
+    lengths: Numbers | None = None
+    most: float | None = None
+
+    @staticmethod
+    def common(limits: Iterable[Limit]) -> Limit:
+        """As much of a limit as they all have alike."""
+        lengths, most = next(limits := iter(limits), Limit())
+        for each in limits:
+            if lengths is None or each.lengths is None or not np.array_equal(each.lengths, lengths):
+                return Limit()
+            most = most if each.most == most else None
+        return Limit(lengths, most)
+
+
+class Facts(NamedTuple):
+    """A flag is a promise, and may be false where it is not known."""
+
+    # A plan says these for itself.
+    is_batched: bool = False  # its items are lists of indices
+    read_ahead: int = 256  # how many items to ask for at once
+    same_length: bool = False  # every epoch has as many items
+    same_samples: bool = False  # every epoch holds the same samples
+    same_every_epoch: bool = False  # and in the same places
+    # It inherits these.
+    bound: int = 0  # every index is below it
+    limit: Limit = Limit()  # what its batches are held to
+    min_size: int = 1  # the fewest samples that it was asked to put in a batch
+    drops_last: bool = False  # it leaves out samples that fill no batch
+    held: int = 0  # about how many samples it batches at once
+    makers: tuple[Maker, ...] = ()  # the users' functions in it
+    sources: Sequence[Any] = ()  # the plans of the mix that it is, or that it is made from
+
+    @staticmethod
+    def of(inner: Facts | None, parts: Sequence[Facts], **own: Any) -> Facts:
+        parts = [inner, *parts] if inner else parts
+        if len(parts) == 1:
+            inherited = Facts._make(_OWN + parts[0][len(_OWN) :])
+        else:
+            inherited = Facts(
+                bound=max((part.bound for part in parts), default=0),
+                limit=Limit.common(part.limit for part in parts),
+                min_size=min((part.min_size for part in parts), default=1),
+                drops_last=any(part.drops_last for part in parts),
+                held=sum(part.held for part in parts),
+                makers=tuple({maker: None for part in parts for maker in part.makers}),
+            )
+        return inherited._replace(**{"sources": inner.sources if inner else (), **own})
+
+
+_OWN = Facts()[: Facts._fields.index("bound")]

@@ -1,0 +1,140 @@
+"""Plans whose items are lists of indices."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from croupier._base import checks, striking
+from croupier._base.arrays import Ints, Numbers
+from croupier._base.cache import LastEpoch
+from croupier._base.call import Call
+from croupier._base.plan import Plan
+from croupier._base.stream import Stream
+from croupier._base.table import Part, Table
+from croupier.plans.order import OrderPlan
+from croupier.plans.picking import interleaved
+
+
+class BatchPlan(Plan):
+    """A subclass supplies `length` and `table`, and `over` if it has an `order`."""
+
+    reorders = False  # each epoch holds that epoch's batches of `inner`
+
+    def __init__(
+        self, call: Call, inner: Plan | None = None, parts: Sequence[Plan] = (), **facts: Any
+    ) -> None:
+        super().__init__(call, inner, parts, is_batched=True, **facts)
+
+    @property
+    def order(self) -> OrderPlan | None:
+        """The order whose epochs it batches, one by one."""
+        if isinstance(self.inner, BatchPlan):
+            return self.inner.order if self.reorders else None
+        return self.inner if isinstance(self.inner, OrderPlan) else None
+
+    def over(self, inner: Any) -> BatchPlan:
+        """The same call, on another plan in place of `inner`."""
+        raise NotImplementedError
+
+    @property
+    def skipped(self) -> list[int]:
+        return self.inner.skipped if isinstance(self.inner, BatchPlan) else []
+
+    @cached_property
+    def stream(self) -> Stream:
+        return Stream(self)
+
+    def taken(self, epoch: int, count: int) -> range | Ints:
+        """The positions of `order` that the first `count` batches deal, from the least."""
+        assert self.order
+        if count in (0, self.length(epoch)):  # what it drops is dealt when the epoch ends
+            return range(self.order.size if count else 0)
+        checks.holdable("the order", self.order.size)
+        dealt = self.table(np.arange(count, dtype=np.int64), epoch).samples
+        return np.flatnonzero(striking.earliest(self.order.items(epoch), dealt))
+
+    def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        if self.order is None:
+            return super().draws(epoch, dealt)
+        return self.order.draws(epoch, self.taken(epoch, len(dealt)))
+
+
+class CachedBatches(BatchPlan):
+    """Plans an epoch on first use, and keeps it. A subclass supplies `_plan`."""
+
+    def __init__(self, call: Call, inner: Plan | None = None, **facts: Any) -> None:
+        held = inner.size if isinstance(inner, OrderPlan) else inner.facts.held if inner else 0
+        super().__init__(call, inner, held=max(held, 1), **facts)
+        self.cache = LastEpoch[Table]()
+        self._lengths: dict[int, int] = {}
+
+    @abstractmethod
+    def _plan(self, epoch: int) -> Table: ...
+
+    def length(self, epoch: int) -> int:
+        alike = 0 if self.facts.same_length else epoch
+        if alike not in self._lengths:
+            self._lengths[alike] = len(self.cache.get(epoch, self._plan))
+        return self._lengths[alike]
+
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        return self.cache.get(epoch, self._plan).take(positions, part)
+
+
+def whole(plan: Plan, epoch: int) -> Table:
+    """All the items of an epoch."""
+    if isinstance(plan, CachedBatches):
+        return plan.cache.get(epoch, plan._plan)
+    checks.holdable("the plan", plan.length(epoch))
+    return plan.table(np.arange(plan.length(epoch), dtype=np.int64), epoch)
+
+
+class BatchCycle(BatchPlan):
+    """`batches.cycle(size)`."""
+
+    inner: BatchPlan
+
+    def __init__(self, call: Call, inner: BatchPlan, size: int) -> None:
+        if size and not inner.length(0):
+            raise ValueError(
+                f"size is {size}, but a plan with no batch has nothing to cycle through"
+            )
+        is_fixed = inner.facts.same_every_epoch and (not size or size % inner.length(0) == 0)
+        super().__init__(call, inner, same_length=True, same_every_epoch=is_fixed)
+        self._size = size
+
+    def length(self, epoch: int) -> int:
+        return self._size
+
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        return self.inner.stream.table(positions, epoch * self._size, part)
+
+    def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        inner_epoch, position = self.inner.stream.after(epoch * self._size + len(dealt))
+        return self.inner.draws(inner_epoch, range(position))
+
+
+class Interleaved(BatchPlan):
+    """`batches.interleave(runs)`. It holds nothing."""
+
+    inner: BatchPlan
+    reorders = True
+
+    def __init__(self, call: Call, inner: BatchPlan, runs: int) -> None:
+        super().__init__(call, inner)
+        self.facts, self._runs = inner.facts, runs
+
+    def over(self, inner: BatchPlan) -> BatchPlan:
+        return Interleaved(self.call.on(inner.call), inner, self._runs)
+
+    def length(self, epoch: int) -> int:
+        return self.inner.length(epoch)
+
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        places = interleaved(positions, self.length(epoch), self._runs)
+        return self.inner.table(places, epoch, part)

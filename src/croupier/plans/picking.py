@@ -1,0 +1,117 @@
+"""One order read at other positions. Shuffles and slices are both of this kind."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from croupier._base.arrays import Ints, Numbers
+from croupier._base.call import Call
+from croupier._base.samples import Samples, first_beyond, in_chunks
+from croupier.plans.order import FIXED, ChunkSource, OrderPlan, Rereading
+
+
+class Rearranged(Rereading):
+    """Reads every position of `inner` equally often in an epoch, at `locate(positions, epoch)`."""
+
+    def __init__(
+        self,
+        call: Call,
+        inner: OrderPlan,
+        size: int,
+        locate: Callable[[Ints, int], Ints],
+        *,
+        by_epoch: bool = False,
+    ) -> None:
+        super().__init__(call, size, inner)
+        self.facts = inner.facts._replace(same_every_epoch=False) if by_epoch else inner.facts
+        self._locate, self._by_epoch = locate, by_epoch
+
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        return self.inner.take(self._locate(positions, epoch), epoch)
+
+    def samples_at(self, positions: ChunkSource) -> Samples:
+        if self._by_epoch:
+            return super().samples_at(positions)
+        return self.inner.samples_at(lambda: (self._locate(at, 0) for at in positions()))
+
+
+def interleaved(positions: Ints, size: int, runs: int) -> Ints:
+    """Where each position reads when `size` items are cut into runs that take turns."""
+    length, longer = divmod(size, runs)
+    turn, run = positions // runs, positions % runs
+    return run * length + np.minimum(run, longer) + turn
+
+
+class Picked(OrderPlan):
+    """`order[positions]`."""
+
+    inner: OrderPlan
+
+    def __init__(self, call: Call, inner: OrderPlan, positions: OrderPlan) -> None:
+        if positions.facts.bound > inner.size:
+            for piece in positions.samples():
+                _require_within(inner, piece)
+        super().__init__(
+            *(call, positions.size, inner, [positions]),
+            bound=inner.facts.bound,
+            same_samples=inner.facts.same_every_epoch and positions.facts.same_samples,
+            same_every_epoch=inner.facts.same_every_epoch and positions.facts.same_every_epoch,
+        )
+        self._positions = positions
+
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        chosen = self._positions.take(positions, epoch)
+        _require_within(self.inner, chosen)  # a user's function can stray in any epoch
+        return self.inner.take(chosen, epoch)
+
+    def samples(self) -> Samples:
+        return self.inner.samples_at(lambda: in_chunks(self._positions.samples()))
+
+    def samples_at(self, positions: ChunkSource) -> Samples:
+        def chosen() -> Iterator[Ints]:
+            return in_chunks(self._positions.samples_at(positions))
+
+        return self.inner.samples_at(chosen)
+
+    def mean(self, by_sample: Numbers) -> float:
+        if self.inner.facts.same_every_epoch and not self._positions.facts.same_every_epoch:
+            # The positions may know their mean, which is exact and spares a walk over every draw.
+            top = min(self._positions.facts.bound, self.inner.size)
+            if top <= max(len(by_sample), self.size):
+                samples = self.inner.take_many(range(top), 0)
+                return self._positions.mean(by_sample.take(samples, mode="clip"))
+        return super().mean(by_sample)
+
+
+class Slice(OrderPlan):
+    """`order[a:b:c]`."""
+
+    inner: OrderPlan
+
+    def __init__(self, call: Call, inner: OrderPlan, ends: slice) -> None:
+        if not inner.facts.same_every_epoch:
+            raise ValueError(
+                "this order changes with the epoch, so a slice of it would hold other samples in "
+                "each, and a train/validation split would leak; split with cr.divide(keys, "
+                "shares), before mixing or repeating. For other uses, order.at_epoch(0)[a:b] is a "
+                "fixed part, and order[cr.indices(n)] the first n of each epoch"
+            )
+        chosen = range(inner.size)[ends]
+        super().__init__(call, len(chosen), inner, **FIXED)
+        self._start, self._step = chosen.start if chosen else 0, chosen.step if chosen[1:] else 1
+
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        return self.inner.take(self._start + positions * self._step, epoch)
+
+    def samples(self) -> Samples:
+        if self._step == 1 and (run := self.inner.as_range()) is not None:
+            return iter([run[self._start : self._start + self.size]])
+        return self.walk()
+
+
+def _require_within(source: OrderPlan, positions: range | Ints) -> None:
+    if (first := first_beyond(source.size, positions)) is not None:
+        raise ValueError(
+            f"order[other]: other gives position {first}, but the order has {source.size:,} items; "
+            "positions must be below that"
+        )

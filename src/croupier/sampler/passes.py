@@ -1,0 +1,107 @@
+"""One count through an epoch. Every iterator has its own."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from croupier.changes.stage import Place
+from croupier.sampler.deal import Deal
+
+
+class Status(Enum):
+    WAITING = auto()  # it marks a place, and no iterator has come
+    DUE = auto()  # an open iterator has been moved here, and goes on at its next step
+    OPEN = auto()
+    BROKEN = auto()  # its iterator was dropped
+    EXHAUSTED = auto()
+
+
+class Pass:
+    """The steps that one iterator has handed out of an epoch, from `start` on.
+
+    One that begins while another is under way is that one's guest, and `counted` chooses.
+    """
+
+    deal: Deal | None = None  # from when it begins
+    rank = 0
+    per_batch = 1  # the steps that one look at a batch takes
+    is_within_step = False  # it has handed out only some micro-batches of the latest
+    delivered: tuple[Deal, int] | None = None  # the step that a tracked loader last yielded from
+    pinned_at: int | None = None
+    before: Pass | None = None  # the place that it would give back, were it only a look
+    host: Pass | None = None
+    host_done = 0  # when it began
+    counts: bool | None = None  # in place of its host, once that is settled
+
+    def __init__(self, epoch: int, start: int = 0, *, is_loaded: bool = False) -> None:
+        self.epoch, self.start, self.is_loaded = epoch, start, is_loaded
+        self.status = Status.WAITING
+        # Every step touches these two, which a default in the class would slow.
+        self.done = 0  # steps. It advances by raising this, and all else follows from it
+        self.successor: Pass | None = None  # where its iterator is to go on
+
+    @property
+    def steps_counted(self) -> int:
+        return self.done - self.is_within_step
+
+    @property
+    def place(self) -> Place:
+        if self.deal is None:
+            return Place(self.epoch, self.start)
+        return Place(self.epoch, self.deal.position_after(self.steps_counted, self.rank))
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (Status.OPEN, Status.DUE)
+
+    @property
+    def is_finished(self) -> bool:
+        """It has handed out its last step."""
+        return self.deal is not None and self.steps_counted == self.deal.steps_of(self.rank)
+
+    @property
+    def is_look(self) -> bool:
+        """It has handed out no more than `next(iter(loader))` does."""
+        return self.done <= self.per_batch and self.status is not Status.EXHAUSTED
+
+    @property
+    def is_pinned(self) -> bool:
+        """The user has asked for this epoch by number, since its last step."""
+        return self.pinned_at == self.done
+
+    @property
+    def unlooked(self) -> Pass:
+        """Itself; or the place that it began from, if it was broken off after a look."""
+        is_given_back = self.is_look and self.status is Status.BROKEN
+        return self.before if self.before and is_given_back else self
+
+    @property
+    def latest(self) -> Pass:
+        while self.successor:
+            self = self.successor
+        return self
+
+    @property
+    def counted(self) -> Pass:
+        """Of itself and its hosts, the one that training is in."""
+        if self.host is None:
+            return self
+        host = self.host.counted
+        return self if host is self.host and self._outranks(host) else host
+
+    def close(self, *, is_exhausted: bool) -> None:
+        self.status = Status.EXHAUSTED if is_exhausted else Status.BROKEN
+        if self.host:
+            self.counts = self._outranks(self.host)
+
+    def _outranks(self, host: Pass) -> bool:
+        """A guest is a look or an evaluation, unless its host turns out to be an iterator that was
+        left lying: one that has only looked, has finished, or is overtaken."""
+        if host.done != self.host_done:
+            return False
+        if self.counts is not None:
+            return self.counts
+        is_idle = host.is_look or host.is_finished or host.is_pinned
+        if self.is_look:
+            return self.is_open and is_idle
+        return is_idle or not host.is_open or (self.is_open and self.place > host.place)
