@@ -1,6 +1,5 @@
 """Hypothesis strategies for every kind of plan. A line here puts a plan under all the laws."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -8,6 +7,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import croupier as cr
+from croupier._base.errors import replaying
 
 DATASET = 64  # every order below draws indices under this
 seeds = st.integers(0, 9) | st.tuples(st.integers(-2, 2**70), st.integers(0, 3))
@@ -21,7 +21,7 @@ def quietly(make):
     """For plans that are valid, but that no user would mean."""
 
     def quiet(*args, **options):
-        with warnings.catch_warnings(action="ignore"):
+        with replaying():
             return make(*args, **options)
 
     return quiet

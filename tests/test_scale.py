@@ -3,6 +3,7 @@
 import enum
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 import croupier as cr
+from croupier import tokens
 
 
 def traced(work):
@@ -114,3 +116,40 @@ def test_track_plans_the_epoch_before_the_loader_starts():
     sampler = cr.Sampler(cr.order_from(lambda epoch: events.append(epoch) or [0], name="logged"))
     sampler.set_epoch(1)
     assert (list(sampler.track(loader())), events) == ([0], [0, 1, "workers fork"])
+
+
+def test_passes_of_interleaved_batches_need_no_list():
+    def passes(size, steps, held=lambda plan: plan):
+        plan = held(cr.mix(cr.parts([10, 30]), [1, 3], size=size).batch(8))
+        sampler = cr.Sampler(plan.interleave(4))
+        sampler.seek(steps)
+        return list(sampler.passes().values())
+
+    assert passes(10**12, 10**10) == [2 * 10**9] * 2
+    listed = partial(cr.balance, costs=[1] * 40, group=1)
+    assert all(passes(83, steps) == passes(83, steps, listed) for steps in range(12))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: cr.indices(2**40).batch(2**20).tolist(),
+        lambda: cr.indices(2**40).batch(2**20).skip(1, at=0).tolist(),
+        lambda: cr.indices(2**40).to_numpy(),
+        lambda: cr.Sampler(cr.indices(2**40).batch(2**20)).collect([[]]),
+        lambda: list(
+            cr.Sampler(cr.indices(9).batch(3), split=cr.Split(micro_batches=2**30), min_size=2)
+        ),
+    ],
+)
+def test_more_samples_than_can_be_held_are_refused_at_once(work):
+    with pytest.raises(ValueError, match=r"2\*\*31 - 1"):
+        work()
+
+
+@pytest.mark.parametrize("draw", [lambda part, n: cr.mix([part], size=n), cr.Order.cycle])
+def test_a_token_stream_is_not_drawn_past_its_last_epoch(draw):
+    [part] = tokens.Sequences(tokens.Corpus(np.arange(8)), 4).parts
+    assert draw(part.shuffle(), 2**23).take([2**23 - 1])[0] >> 40 == 2**22 - 1
+    with pytest.raises(ValueError, match=r"2\*\*22 epochs"):
+        draw(part.shuffle(), 2**23 + 1)

@@ -138,3 +138,12 @@ def test_a_step_that_has_begun_ends_as_it_began():
 
 def test_two_real_ranks_replan_and_are_caught_where_they_differ():
     assert launch.run(2, Path(__file__).with_name("two_ranks.py")).count("all held") == 2
+
+
+def test_a_lower_budget_need_fit_only_the_stages_from_the_loaded_place_on():
+    plan = cr.indices(4).batch(1).then(cr.subset([1, 2, 3]).batch(1), at=2)
+    fresh, resumed = (cr.Sampler(plan, split=cr.Split([9, 1, 1, 1], budget=2)) for _ in range(2))
+    resumed.load_state_dict({**fresh.state_dict(), "position": 2})
+    assert flat(list(resumed)) == [2, 3]
+    with pytest.raises(ValueError, match=r"lengths\[0\] is 9"):
+        next(iter(fresh))

@@ -9,7 +9,10 @@ from croupier.frameworks.torch import check_ranks
 
 dist.init_process_group("gloo")
 order = cr.indices(40).shuffle()
-sampler, steps = cr.Sampler(order.batch(4), split=cr.Split()), []
+sampler, steps = (
+    cr.Sampler(order.batch(4), split=cr.Split(), rank=dist.get_rank(), world_size=2),
+    [],
+)
 options = {"collate_fn": list, "num_workers": 1, "persistent_workers": True}
 for part in sampler.track(DataLoader(range(40), batch_sampler=sampler, **options)):
     parts = [None, None]

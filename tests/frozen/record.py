@@ -10,7 +10,6 @@ import json
 import lzma
 import pickle
 import sys
-import warnings
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
@@ -18,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import croupier as cr
+from croupier._base.errors import replaying
 
 RECORDS = Path(__file__).with_name("records.jsonl")
 EPOCHS, MOST_ITEMS = (0, 1, 5), 3000
@@ -46,7 +46,7 @@ def build(call):
         "countdown": countdown,
         "staircase": staircase,
     }
-    with warnings.catch_warnings(action="ignore"):  # of skipped samples
+    with replaying():  # as a saved plan is, since a later release may refuse to make it anew
         return eval(call, names)
 
 

@@ -330,3 +330,9 @@ def test_each_of_the_two_epochs_is_planned_once(monkeypatch):
     )
     cr.report(cr.Sampler(plan))
     assert sorted(epochs) == [0, 1]
+
+
+def test_an_epoch_is_reported_though_the_next_cannot_be_dealt():
+    plan = cr.batches_from(lambda epoch: [[0], [1]][epoch:], name="shrinking")
+    found = cr.report(cr.Sampler(plan, rank=0, world_size=2, remainder="drop"))
+    assert (found.steps, found.mates_kept) == (1, None)

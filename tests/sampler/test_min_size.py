@@ -77,3 +77,12 @@ def test_a_short_batch_that_repeats_cannot_fill_fails_at_the_start_on_every_rank
 def test_what_cannot_hold_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         cr.Sampler(cr.indices(9), min_size=2, **options)
+
+
+def test_a_batch_that_is_too_small_stops_every_rank_at_the_same_step():
+    counts = []
+    for sampler in job(cr.indices(41).batch(4).cycle(20), 2, min_size=2):
+        with pytest.raises(ValueError, match="min_size is 2"):
+            (steps := []).extend(sampler)
+        counts.append(len(steps))
+    assert counts[0] == counts[1]

@@ -1,9 +1,11 @@
 import pickle
+from pathlib import Path
 
 import pytest
 import torch.distributed as dist
 
 import croupier as cr
+from tests import launch
 
 ORDER = cr.indices(8)
 
@@ -62,3 +64,22 @@ def test_a_process_group_wins_and_may_not_contradict_an_earlier_use(monkeypatch)
             next(iter(early))
     finally:
         dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("name", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"])
+def test_a_launcher_that_tells_no_rank_is_refused(name, monkeypatch):
+    monkeypatch.setenv(name, "2")
+    with pytest.raises(RuntimeError, match=f"{name}=2.*rank and world_size"):
+        list(cr.Sampler(cr.indices(4)))
+    assert list(cr.Sampler(cr.indices(4), rank=0, world_size=1)) == [0, 1, 2, 3]
+    monkeypatch.setenv("RANK", "1"), monkeypatch.setenv("WORLD_SIZE", "2")  # as torchrun does
+    assert list(cr.Sampler(cr.indices(4))) == [1, 3]
+
+
+def test_a_batch_script_and_a_single_task_are_one_process(monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "8"), monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "1")
+    assert list(cr.Sampler(cr.indices(4))) == [0, 1, 2, 3]
+
+
+def test_two_real_ranks_are_refused_where_they_disagree_or_share_a_model():
+    assert launch.run(2, Path(__file__).with_name("disagreeing.py")).count("all held") == 2

@@ -42,7 +42,7 @@ def test_indices_of_the_dataset_is_epoch_0_of_each_in_turn():
 
 
 def test_the_epochs_end():
-    for order, epoch in [(DATA.parts[1], 2**22), (mixed(200), 2**22), (part().cycle(10**9), 1)]:
+    for order, epoch in [(DATA.parts[1], 2**22), (mixed(200), 2**22), (part().cycle(10**8), 10)]:
         with pytest.raises(ValueError, match=r"a token stream has only 2\*\*22"):
             order.take(range(5), epoch=epoch)
 
@@ -129,7 +129,7 @@ LOOK_UPS = {
 @pytest.mark.parametrize("look_up", LOOK_UPS.values(), ids=LOOK_UPS)
 @pytest.mark.parametrize(
     "order",
-    [part(), HUGE, HUGE.shuffle(), mixed(), mixed(10**9).cycle(9), HUGE.shuffle()[cr.indices(9)]],
+    [part(), HUGE, HUGE.shuffle(), mixed(), mixed(10**8).cycle(9), HUGE.shuffle()[cr.indices(9)]],
 )
 def test_these_indices_look_up_nothing(order, look_up):
     with pytest.raises(ValueError, match=f"has 2,000 entries, but index {EPOCH} is drawn"):

@@ -16,7 +16,7 @@ import numpy as np
 
 from croupier._base import graph
 from croupier._base.arrays import chunks
-from croupier._base.errors import quiet
+from croupier._base.errors import replaying
 
 _LONGEST_SHOWN = 8
 _VIEWS = itertools.count()
@@ -146,7 +146,7 @@ def rebuild(steps: list[_Step]) -> Any:
 
 
 def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    with quiet():  # the first call has warned already
+    with replaying():
         if is_method and name in OPERATIONS:  # orders and batches each have their own `cycle`
             return getattr(args[0], name)(*args[1:], **options)
         return OPERATIONS[name](*args, **options)

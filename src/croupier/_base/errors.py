@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
-_IS_QUIET = ContextVar("is_quiet", default=False)
+_IS_REPLAY = ContextVar("is_replay", default=False)
 
 
 class StateError(ValueError):
@@ -17,22 +17,28 @@ class StateError(ValueError):
 
 
 class CroupierWarning(UserWarning):
-    """A call that works, but seldom does what was meant."""
+    """Samples are left out, as the user asked."""
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
-    """Silences `warn` in this thread. `warnings.catch_warnings` would touch the whole process."""
-    token = _IS_QUIET.set(True)
+def replaying() -> Iterator[None]:
+    """A call that was once accepted stays so: in this thread, `refuse` and `warn` do nothing."""
+    token = _IS_REPLAY.set(True)
     try:
         yield
     finally:
-        _IS_QUIET.reset(token)
+        _IS_REPLAY.reset(token)
+
+
+def refuse(message: str) -> None:
+    """For a plan that can be made, but seldom holds the samples that were meant."""
+    if not _IS_REPLAY.get():
+        raise ValueError(message)
 
 
 def warn(message: str) -> None:
     """Warns at the user's line, however deep in croupier the cause was found."""
-    if _IS_QUIET.get():
+    if _IS_REPLAY.get():
         return
     frame: FrameType | None = sys._getframe()
     level = 1

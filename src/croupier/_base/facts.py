@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -42,6 +43,8 @@ class Facts(NamedTuple):
     limit: Limit = Limit()  # what its batches are held to
     min_size: int = 1  # the fewest samples that it was asked to put in a batch
     drops_last: bool = False  # it leaves out samples that fill no batch
+    repeats: bool = False  # an epoch may draw a sample several times
+    epochs: float = math.inf  # how many it has
     held: int = 0  # about how many samples it batches at once
     makers: tuple[Maker, ...] = ()  # the users' functions in it
     sources: Sequence[Any] = ()  # the plans of the mix that it is, or that it is made from
@@ -57,6 +60,8 @@ class Facts(NamedTuple):
                 limit=Limit.common(part.limit for part in parts),
                 min_size=min((part.min_size for part in parts), default=1),
                 drops_last=any(part.drops_last for part in parts),
+                repeats=any(part.repeats for part in parts),
+                epochs=min((part.epochs for part in parts), default=math.inf),
                 held=sum(part.held for part in parts),
                 makers=tuple({maker: None for part in parts for maker in part.makers}),
             )

@@ -8,7 +8,6 @@ import numpy as np
 
 from croupier._base import checks
 from croupier._base.arrays import Numbers
-from croupier._base.errors import warn
 
 
 class Maker:
@@ -27,18 +26,18 @@ class Maker:
                 "name is empty; give one that changes whenever make does, like 'hard-v1'"
             )
         self.make, self.name = make, str(name)
-        self.digests: dict[int, bytes] = {}
-        self._has_warned = False
+        self.digests: dict[int, str] = {}
 
     def note(self, epoch: int, *made: Numbers) -> None:
         hashed = sha256()
         for array in made:
             hashed.update(np.ascontiguousarray(array).data)
-        before, self.digests[epoch] = self.digests.get(epoch), hashed.digest()[:8]
-        if before not in (None, self.digests[epoch]) and not self._has_warned:
-            self._has_warned = True
-            warn(
+        self.expect(epoch, hashed.hexdigest()[:16])
+
+    def expect(self, epoch: int, digest: str) -> None:
+        if self.digests.setdefault(epoch, digest) != digest:
+            raise ValueError(
                 f"make({epoch}) of {self.name!r} gave another result than before, so ranks and "
-                "resumes will repeat and lose samples; take its randomness from the epoch alone, "
+                "resumes would repeat and lose samples; take its randomness from the epoch alone, "
                 "as np.random.default_rng([seed, epoch]) does"
             )

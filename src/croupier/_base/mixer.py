@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -16,6 +17,7 @@ from croupier._base.call import Call
 from croupier._base.checks import MAX_SIZE
 from croupier._base.grouping import runs
 from croupier._base.plan import Plan
+from croupier._base.stream import epochs_of
 
 
 class Router(Protocol):
@@ -33,6 +35,12 @@ class Mixture(Plan):
 
     def draws(self, epoch: int, dealt: range | Ints) -> Ints:
         return self.mixer.draws(epoch, dealt)
+
+    def _mix_by(self, mixer: Router) -> None:
+        self.mixer, sources = mixer, self.facts.sources
+        if self.facts.epochs < math.inf:
+            draws = mixer.draws(0, range(self.length(0))).tolist()
+            self.facts = self.facts._replace(epochs=min(map(epochs_of, sources, draws)))
 
     def routed_by(self, mixer: Router) -> Self:
         """The sources' passes need then no longer end with its epochs."""

@@ -1,10 +1,12 @@
 """A plan's epochs laid end to end."""
 
+import math
 from bisect import bisect_right
 from typing import Protocol
 
 import numpy as np
 
+from croupier._base import checks, errors
 from croupier._base.arrays import Ints
 from croupier._base.facts import Facts
 from croupier._base.table import Part, Table
@@ -19,6 +21,18 @@ class Epochs(Protocol):
 
     def length(self, epoch: int) -> int: ...
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table: ...
+
+
+def epochs_of(source: Epochs, draws: int) -> float:
+    """How many epochs of so many draws the stream of `source` can fill. It must fill one."""
+    if not draws or source.facts.epochs == math.inf:
+        return math.inf
+    if not (epochs := int(source.facts.epochs) * source.length(0) // draws):
+        errors.refuse(
+            f"{draws:,} draws would take {checks.brief(source)} past the 2**22 epochs that a token "
+            "stream has; draw fewer, as cr.cap_weights does"
+        )
+    return epochs or 1
 
 
 class Stream:

@@ -9,7 +9,7 @@ from croupier._base import arrays, checks, exact
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call, operation
 from croupier._base.checks import MAX_HELD
-from croupier._base.errors import warn
+from croupier._base.errors import refuse
 from croupier._base.samples import drawn, require_entries
 from croupier._base.table import PLAIN, Table
 from croupier.batches.sorting import Batcher, batchable, in_sequence
@@ -164,4 +164,4 @@ class _Distinct(Batcher):
         )
         if variety < self._size:
             raise ValueError(message)
-        warn(message)
+        refuse(message)

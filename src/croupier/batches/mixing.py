@@ -1,6 +1,7 @@
 """Mixtures of whole batches."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from croupier._base.mixer import Mixer, Mixture, default_size, source_weights
 from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
 from croupier._base.table import Part, Table
-from croupier.orders.mixing import warn_of_overlap
+from croupier.orders.numbering import require_one_numbering
 from croupier.plans.batches import BatchPlan
 from croupier.public import Batches, batches_of
 
@@ -47,7 +48,7 @@ def mix_batches(
     )
     shares = np.array(sizes, np.int64) if weights is None else weights
     size = default_size("num_batches", num_batches, sizes, shares)
-    warn_of_overlap([source.order for source in sources], [shares])
+    require_one_numbering(compress(sources, shares))
     return Batches(_Mixed(call, sources, shares, size, seed))
 
 
@@ -57,7 +58,8 @@ class _Mixed(Mixture, BatchPlan):
     ) -> None:
         self._used = [plans[place] for place in np.flatnonzero(weights)]
         super().__init__(call, None, self._used, same_length=True, sources=plans)
-        self._plans, self._size, self.mixer = plans, size, Mixer({0: weights}, size, seed)
+        self._plans, self._size = plans, size
+        self._mix_by(Mixer({0: weights}, size, seed))
 
     def length(self, epoch: int) -> int:
         return self._size

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from croupier._base import checks, striking
+from croupier._base import checks, errors, striking
 from croupier._base.arrays import Ints
 from croupier._base.mixer import Mixture
 from croupier._base.plan import Plan
@@ -89,7 +89,9 @@ class Stock(NamedTuple):
         accounts = (self.ledger or Ledger(old, {}, 0, 0)).accounts(self.epoch, self.left)
         if added := [source for source in new.facts.sources if source not in accounts]:
             kept = set(new.facts.sources)
-            _require_apart(added, [source for source in old.facts.sources if source not in kept])
+            _require_apart(
+                added, [each for each in accounts if each not in kept and accounts[each].next]
+            )
         position = min(old.length(0) - len(self.left), new.length(0))
         ledger = Ledger(new, accounts, self.epoch, position)
         return Stock(new, self.epoch, range(position, new.length(0)), ledger)
@@ -144,9 +146,9 @@ def _require_apart(added: Sequence[Plan], removed: Sequence[Plan]) -> None:
     for source in added:
         own_starts, own_stops = _runs([source])
         if (reach[np.searchsorted(starts, own_stops)] > own_starts).any():
-            raise ValueError(
-                f"the new source {checks.brief(source)} shares samples with one that the change "
-                "removes, and would begin them again; to mean that, keep the old one at weight 0"
+            errors.refuse(
+                f"the new source {checks.brief(source)} shares samples with one that has been "
+                "removed, and would begin them again; to mean that, keep the old one at weight 0"
             )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from croupier._base import errors
 from croupier._base.arrays import Ints
 from croupier._base.call import Call
 from croupier._base.plan import Plan
@@ -42,7 +43,7 @@ class Stage:
         self._recent: deque[Stage] = deque() if before is None else before._recent
         self._lengths: dict[int, int] = {}
         self._made: _Contents | None = None
-        self.facts = self._contents.later.facts
+        self.facts = self._make(before._contents if before else None).later.facts
 
     def __repr__(self) -> str:
         return repr(self.plan)
@@ -78,7 +79,8 @@ class Stage:
                 break
             stage = stage._before
         for stage in reversed(forgotten):
-            contents = stage._make(contents)
+            with errors.replaying():
+                contents = stage._make(contents)
         assert contents is not None
         return contents
 

@@ -65,6 +65,10 @@ class Timeline(Plan):
     def is_changed(self) -> bool:
         return self._count > 1
 
+    @property
+    def last_change(self) -> Place:
+        return self._last.change.at
+
     def before(self, place: tuple[int, int]) -> Timeline:
         """Without the changes that lie at or after this place."""
         return self._first(bisect_left(self._legs, place, 1, self._count, key=_AT))

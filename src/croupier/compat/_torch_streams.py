@@ -9,7 +9,6 @@ import torch.distributed as dist
 
 from croupier._base import checks
 from croupier._base.arrays import Ints
-from croupier._base.errors import warn
 from croupier.compat._reading import ints
 
 
@@ -48,11 +47,7 @@ def shared_seed(name: str, seed: int | None, world_size: int, *, is_used: bool) 
         return checks.integer(name, seed)
     drawn = [np.random.randint(2**31)]  # even if unused, or the user's later draws would shift
     if is_used and world_size > 1:
-        if not has_process_group():
-            warn(
-                f"{name} is None, and the {world_size} ranks have no process group through which "
-                f"to agree on one, so all use 0; pass {name}, or start the group first"
-            )
+        if not has_process_group():  # the ranks cannot agree on another
             return 0
         dist.broadcast_object_list(drawn, src=0)
     return drawn[0]

@@ -164,7 +164,7 @@ class UpdatesMixin:
         """For a trainer that counts batches itself."""
 
     def _require_time_for_replan(self, epoch: int) -> None:
-        if self._scheduled is not (plan := self._updates.sampler.plan):
+        if self._scheduled != (plan := self._updates.sampler.plan):
             self._scheduled, starts = plan, self._updates.schedule(self.args, self._starts[epoch])
             if max(starts) > max(self._starts) or max(starts.values()) > self.state.max_steps:
                 raise _replanned("later epochs, so the Trainer would stop too soon")

@@ -247,7 +247,7 @@ class _Description(NamedTuple):
     """What ranks compare. It holds no plan or split, whose arrays may be large."""
 
     settings: dict[str, tuple[object, str]]  # each to compare, and to show
-    digests: dict[tuple[str, int], bytes]
+    digests: dict[tuple[str, int], str]
 
 
 def _describe(sampler: Sampler) -> _Description:
@@ -276,7 +276,7 @@ def _require_agreement(ranks: list[_Description], ignoring: str = "") -> None:
                     f"ranks disagree on the {key}: rank 0 has {ours}, but rank {rank} has "
                     f"{theirs}; {_CAUSES.get(key, 'give every rank the same')}"
                 )
-    firsts: dict[tuple[str, int], tuple[int, bytes]] = {}
+    firsts: dict[tuple[str, int], tuple[int, str]] = {}
     for rank, each in enumerate(ranks):
         for (name, epoch), digest in each.digests.items():
             first, expected = firsts.setdefault((name, epoch), (rank, digest))

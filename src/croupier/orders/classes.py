@@ -9,7 +9,6 @@ from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
 from croupier._base.call import Call, operation
-from croupier._base.errors import warn
 from croupier._base.grouping import run_offsets
 from croupier._base.mixer import Mixer
 from croupier._base.samples import Samples
@@ -75,12 +74,6 @@ def repeat_factors(
     by_count = exact.powers(threshold / (distinct / max(len(sizes), 1)), power)
     factors = np.ones(len(sizes))
     np.maximum.at(factors, owners, by_count[of_category][codes])
-    if len(sizes) and factors.max() == 1:
-        rarest = f"{counts.min() / len(sizes):.3g} of the samples" if kinds else "no sample"
-        warn(
-            f"threshold={threshold} leaves every factor at 1, since the rarest category is in "
-            f"{rarest}; raise it above that to repeat anything"
-        )
     return factors
 
 
@@ -129,7 +122,7 @@ class _Balanced(OrderPlan):
     """A mix whose sources are the classes, each a deck that is reshuffled when it runs out."""
 
     def __init__(self, call: Call, classes: Classes, power: float, size: int, seed: Seed) -> None:
-        super().__init__(call, size, bound=len(classes.codes))
+        super().__init__(call, size, repeats=True, bound=len(classes.codes))
         distinct, of_class = arrays.encode(classes.sizes)
         self._classes, self._weights = classes, exact.powers(distinct, power)[of_class]
         self._mixer = Mixer({0: self._weights}, size, seed)

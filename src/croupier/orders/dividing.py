@@ -40,11 +40,25 @@ def divide(keys: ArrayLike, shares: ArrayLike, *, seed: Seed = 0) -> list[Order]
             "unit; give dates as strings, as keys.astype('datetime64[D]').astype(str) does"
         )
     key, parts = seeds.key(seeds.check_seed(seed), "divide"), np.empty(len(values), np.int32)
+    is_hit = np.zeros(2**16, bool)
     for chunk in arrays.chunks(len(values)):
         chances = (_kernels.hashes(key, _words(values[chunk])) >> np.uint64(2)).view(np.int64)
         parts[chunk] = np.searchsorted(bounds, chances, side="right")
+        is_hit[chances >> 46] = True
+    _require_spread(is_hit, seed)
     members, sizes = _kernels.group(parts, len(bounds))
     return [subset(members[start:stop]) for start, stop in pairwise(exact.offsets_of(sizes))]
+
+
+def _require_spread(is_hit: NDArray[np.bool_], seed: Seed) -> None:
+    """The hashes of a part of an earlier division leave a gap where the other parts were."""
+    hits = np.flatnonzero(is_hit)
+    gap = (np.diff(hits, prepend=-1, append=len(is_hit)).max() - 1) / len(is_hit)
+    if (len(hits) + 1) * (1 - gap) ** len(hits) < 1e-7:  # the chance of so wide a one
+        raise ValueError(
+            f"keys are a part of an earlier division with seed={seed}, which would not share them "
+            "out by chance again; give this one another seed"
+        )
 
 
 def _bounds(shares: Numbers) -> Ints:

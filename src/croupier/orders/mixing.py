@@ -1,18 +1,19 @@
 """Mixtures of orders."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from itertools import compress
 
 import numpy as np
 
 from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call, operation
-from croupier._base.errors import warn
 from croupier._base.mixer import Mixer, Mixture, default_size, source_weights
 from croupier._base.samples import require_entries
 from croupier._base.seeds import Seed
 from croupier.orders.blending import Blend
 from croupier.orders.draining import Drain
+from croupier.orders.numbering import require_one_numbering
 from croupier.plans.order import OrderPlan
 from croupier.public import Order, orders_of
 
@@ -76,32 +77,12 @@ def mix(
         means = _mean_lengths(sources, np.any([*(natural | given).values()], axis=0), lengths)
         given = {epoch: exact.normalised(shares) / means for epoch, shares in given.items()}
     schedule = natural | given
-    warn_of_overlap(sources, schedule.values())
+    for shares in schedule.values():
+        require_one_numbering(compress(sources, shares))
     size = default_size("size", size, sizes, schedule[0])
     if replacement:
         return Order(_Mix(call, sources, schedule, size, seed))
     return Order(Drain(call, sources, schedule[0], size, seed))
-
-
-def warn_of_overlap(orders: Sequence[OrderPlan | None], schedule: Iterable[Numbers]) -> None:
-    """Of sources that number different datasets from 0, and are drawn from at the same time."""
-    sizes = np.array(
-        [order.size if order and order.size and _is_all_from_0(order) else 0 for order in orders]
-    )
-    for weights in schedule:
-        if len(found := sorted(set(sizes[weights > 0].tolist()) - {0})) > 1:
-            warn(
-                f"sources of {found[0]:,} and {found[1]:,} samples both count from index 0, so "
-                "they draw from one dataset; cr.parts(sizes) gives each dataset indices of its own"
-            )
-            return
-
-
-def _is_all_from_0(order: OrderPlan) -> bool:
-    if order.facts.bound != order.size or not order.facts.same_samples:
-        return False
-    first = next(order.samples())
-    return isinstance(first, range) and len(first) == order.size
 
 
 def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[int, Numbers]:
@@ -145,7 +126,9 @@ class _Mix(Mixture, Blend):
         is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
         is_steady = is_one_pass_of_each and all(source.facts.same_samples for source in sources)
         super().__init__(call, sources, is_used, schedule[0], size, same_samples=is_steady)
-        self.mixer = Mixer(schedule, size, seed)
+        self._mix_by(Mixer(schedule, size, seed))
+        if not is_one_pass_of_each:
+            self.facts = self.facts._replace(repeats=True)
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         result = np.empty_like(positions)

@@ -1,8 +1,7 @@
 """The orders that all others start from, and their concatenation."""
 
 import itertools
-import sys
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from croupier._base import arrays, checks, exact, graph
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call, operation
-from croupier._base.errors import warn
 from croupier._base.grouping import slots_by_value
 from croupier._base.samples import Samples
-from croupier.plans.order import FIXED, ChunkSource, Listed, OrderPlan
-from croupier.public import AnyPlan, Order, orders_of
+from croupier.orders.numbering import Range, require_one_numbering
+from croupier.plans.order import ChunkSource, Listed, OrderPlan
+from croupier.public import Order, orders_of
 
 
 @operation
@@ -27,18 +26,10 @@ def indices(size: int | Sized, *, start: int = 0) -> Order:
         >>> cr.indices(3, start=5).to_numpy()
         array([5, 6, 7])
     """
-    length, datasets = _size_of("size", size), sys.modules.get("datasets")
-    if isinstance(size, AnyPlan):
-        warn(
-            f"indices(plan) is 0 to {length - 1}, and not the plan's own samples; use the plan "
-            "itself, or write indices(len(plan))"
-        )
-    elif isinstance(size, getattr(datasets, "DatasetDict", ())):
-        warn(
-            f"indices(dataset_dict) counts its {length} splits, and not their rows; give it one "
-            "split, or use cr.parts(dataset_dict.values())"
-        )
-    return Order(_Range(length, checks.count("start", start, most=2**63 - 1 - length)))
+    length = _size_of("size", size)
+    start = checks.count("start", start, most=2**63 - 1 - length)
+    counted = id(size) if checks.is_many(size) and not isinstance(size, range) else 0
+    return Order(Range(Call(indices, length, start=start), length, start, counted))
 
 
 @operation
@@ -73,34 +64,34 @@ def parts(sizes: Iterable[int | Sized]) -> list[Order]:
     lengths = [_size_of(f"sizes[{place}]", entry) for place, entry in enumerate(entries)]
     checks.count("the sum of sizes", sum(lengths))
     starts = itertools.accumulate(lengths, initial=0)
-    return [Order(_Range(length, start)) for length, start in zip(lengths, starts, strict=False)]
+    return [
+        Order(Range(Call(indices, size, start=at), size, at, None))
+        for size, at in zip(lengths, starts, strict=False)
+    ]
 
 
 @operation
 def concat(orders: Iterable[Order]) -> Order:
     """One order after another, in each epoch."""
-    return Order(_Concat(orders_of(orders)))
+    require_one_numbering(sources := orders_of(orders))
+    return Order(_Concat(sources))
 
 
 def _size_of(name: str, size: object) -> int:
-    return checks.count(name, len(size) if checks.is_many(size) else size)
-
-
-class _Range(OrderPlan):
-    """Consecutive indices."""
-
-    def __init__(self, size: int, start: int) -> None:
-        super().__init__(Call(indices, size, start=start), size, bound=start + size, **FIXED)
-        self._start = start
-
-    def take(self, positions: Ints, epoch: int) -> Ints:
-        return positions + self._start
-
-    def as_range(self) -> range:
-        return range(self._start, self.facts.bound)
-
-    def samples(self) -> Samples:
-        yield self.as_range()
+    if not checks.is_many(size):
+        return checks.count(name, size)
+    kinds = {kind.__name__ for kind in type(size).__mro__}
+    if kinds & {"AnyPlan", "Sampler", "Tracked", "DataLoader"}:
+        raise TypeError(
+            f"{name} is a {type(size).__name__}, whose samples are not 0 to {len(size) - 1}; give "
+            "the dataset, or use the plan itself, or to mean its length, write len(plan)"
+        )
+    if isinstance(size, Mapping) and not all(map(size.__contains__, range(len(size)))):
+        raise TypeError(
+            f"{name} is a dict with the keys {checks.show(list(size))}, which are no indices; give "
+            "one dataset, or join several with cr.parts"
+        )
+    return len(size)
 
 
 class _Concat(OrderPlan):

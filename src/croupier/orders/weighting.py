@@ -72,7 +72,7 @@ class _WithReplacement(_ByWeight):
     """Each position is hashed into an alias table."""
 
     def __init__(self, call: Call, weights: Numbers, size: int, seed: Seed) -> None:
-        super().__init__(call, size, bound=len(weights))
+        super().__init__(call, size, bound=len(weights), repeats=True)
         self._weights, self._seed = weights, seed
         self._alias = _kernels.AliasTable(exact.shares(weights))
 
@@ -118,7 +118,7 @@ class _Repeated(CachedOrder, _ByWeight):
         size = round(certain + exact.total(rests))
         checks.holdable("the sum of factors", size)
         call = Call(repeated, factors, seed=seed)
-        super().__init__(call, size, bound=len(factors), same_samples=not rests.any())
+        super().__init__(call, size, bound=len(factors), repeats=True, same_samples=not rests.any())
         self._weights, self._seed = factors, seed
         # Exactly these starting points round up as many samples as the length needs.
         lowest = ((size - certain) << 32) - int(self._rests.sum())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
 from croupier._base.plan import Plan
-from croupier._base.stream import Stream
+from croupier._base.stream import Stream, epochs_of
 from croupier._base.table import Part, Table
 from croupier.plans.order import OrderPlan
 from croupier.plans.picking import interleaved
@@ -90,8 +90,26 @@ def whole(plan: Plan, epoch: int) -> Table:
     """All the items of an epoch."""
     if isinstance(plan, CachedBatches):
         return plan.cache.get(epoch, plan._plan)
-    checks.holdable("the plan", plan.length(epoch))
+    require_holdable(plan, epoch)
     return plan.table(np.arange(plan.length(epoch), dtype=np.int64), epoch)
+
+
+def require_holdable(plan: Plan, epoch: int) -> None:
+    checks.holdable("the plan", guess_samples(plan, epoch))
+
+
+def guess_samples(plan: Plan, epoch: int) -> int:
+    """About how many an epoch holds, from the sizes of a few items all over it."""
+    length, sizes = plan.length(epoch), []
+    if length > checks.MAX_HELD or not plan.facts.is_batched:
+        return length
+
+    def first(size: int) -> Ints:
+        sizes.append(size)
+        return np.zeros(1, np.int64)
+
+    plan.table(np.arange(0, length, length // 64 + 1, dtype=np.int64), epoch, first)
+    return length * sum(sizes) // max(len(sizes), 1)
 
 
 class BatchCycle(BatchPlan):
@@ -105,7 +123,8 @@ class BatchCycle(BatchPlan):
                 f"size is {size}, but a plan with no batch has nothing to cycle through"
             )
         is_fixed = inner.facts.same_every_epoch and (not size or size % inner.length(0) == 0)
-        super().__init__(call, inner, same_length=True, same_every_epoch=is_fixed)
+        epochs = epochs_of(inner, size)
+        super().__init__(call, inner, same_length=True, same_every_epoch=is_fixed, epochs=epochs)
         self._size = size
 
     def length(self, epoch: int) -> int:
@@ -138,3 +157,17 @@ class Interleaved(BatchPlan):
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         places = interleaved(positions, self.length(epoch), self._runs)
         return self.inner.table(places, epoch, part)
+
+    def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        if self.facts.held or not self.order:
+            return super().draws(epoch, dealt)
+        # What has been dealt is a stretch of each run, and needs no list.
+        turns = np.arange(min(self._runs, len(dealt)), dtype=np.int64)
+        starts = interleaved(turns, self.length(epoch), self._runs)
+        ends = zip(
+            starts.tolist(),
+            (starts + (len(dealt) - 1 - turns) // self._runs + 1).tolist(),
+            strict=True,
+        )
+        before = partial(self.inner.draws, epoch)
+        return sum((before(range(b)) - before(range(a)) for a, b in ends), before(range(0)))

@@ -1,11 +1,14 @@
 """Orders that read another's epochs differently: end to end, or always the same one."""
 
+import math
+
 import numpy as np
 
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.grouping import slots_by_value
 from croupier._base.samples import Samples
+from croupier._base.stream import epochs_of
 from croupier.plans.order import FIXED, OrderPlan, Rereading
 
 
@@ -18,6 +21,8 @@ class Cycle(Rereading):
         super().__init__(call, size, inner)
         if not size or size % inner.size == 0:
             self.facts = inner.facts
+        repeats = inner.facts.repeats or size > inner.size
+        self.facts = self.facts._replace(repeats=repeats, epochs=epochs_of(inner, size))
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         first_epoch, start = self._locate(epoch, 0)
@@ -44,7 +49,7 @@ class AtEpoch(OrderPlan):
     inner: OrderPlan
 
     def __init__(self, call: Call, inner: OrderPlan, epoch: int) -> None:
-        super().__init__(call, inner.size, inner, **FIXED)
+        super().__init__(call, inner.size, inner, epochs=math.inf, **FIXED)
         self._epoch = epoch
 
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from croupier._base import errors
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.samples import Samples, first_beyond, in_chunks
 from croupier.plans.order import FIXED, ChunkSource, OrderPlan, Rereading
+
+_MOST_COMPARED = 10**6
 
 
 class Rearranged(Rereading):
@@ -23,7 +26,10 @@ class Rearranged(Rereading):
         by_epoch: bool = False,
     ) -> None:
         super().__init__(call, size, inner)
-        self.facts = inner.facts._replace(same_every_epoch=False) if by_epoch else inner.facts
+        self.facts = inner.facts._replace(
+            same_every_epoch=inner.facts.same_every_epoch and not by_epoch,
+            repeats=inner.facts.repeats or size > inner.size,
+        )
         self._locate, self._by_epoch = locate, by_epoch
 
     def take(self, positions: Ints, epoch: int) -> Ints:
@@ -99,6 +105,18 @@ class Slice(OrderPlan):
         chosen = range(inner.size)[ends]
         super().__init__(call, len(chosen), inner, **FIXED)
         self._start, self._step = chosen.start if chosen else 0, chosen.step if chosen[1:] else 1
+        if inner.facts.repeats and chosen != range(len(chosen)) and self._may_leak(chosen):
+            errors.refuse(
+                "this order repeats samples, so a slice of it shares some with the rest, and a "
+                "train/validation split would leak; split with cr.divide(keys, shares), before "
+                "mixing or repeating. For other uses, pick positions with order[cr.subset(...)]"
+            )
+
+    def _may_leak(self, chosen: range) -> bool:
+        if self.inner.size > _MOST_COMPARED:
+            return len(chosen) < self.inner.size
+        items, places = self.inner.items(0), np.array(chosen, np.int64)
+        return bool(np.isin(items[places], np.delete(items, places)).any())
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return self.inner.take(self._start + positions * self._step, epoch)

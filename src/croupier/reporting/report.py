@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -110,8 +111,9 @@ def _walk_with_mates(sampler: Sampler) -> tuple[Walk, int, float | None]:
     """The epoch, its distinct samples, and the share of their mates that the next one keeps."""
     plan, epoch, following = timeline_of(sampler), sampler.epoch, None
     order = plan.base if isinstance(plan.base, OrderPlan) and not plan.is_changed else None
-    if not order and size_of(plan, epoch + 1) <= MOST_SAMPLES:
-        following = Walk(sampler, epoch + 1).batches  # first, since a plan keeps its last epoch
+    with suppress(ValueError):  # the next epoch's own report will say why
+        if not order and size_of(plan, epoch + 1) <= MOST_SAMPLES:
+            following = Walk(sampler, epoch + 1).batches  # first, as a plan keeps its last epoch
     walk = Walk(sampler, epoch)
     if order:
         following = walk.dealt_alike(order, epoch + 1) or Walk(sampler, epoch + 1).batches

@@ -9,7 +9,7 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.exact import offsets_of
 from croupier._base.table import PACKED, PADDED, Table
 from croupier.changes.timeline import Timeline
-from croupier.plans.batches import BatchPlan
+from croupier.plans.batches import BatchPlan, guess_samples
 from croupier.plans.order import OrderPlan
 from croupier.public import plan_of
 from croupier.reporting.counting import count, is_countable, spans_of
@@ -17,7 +17,6 @@ from croupier.sampler.deal import REPEAT
 from croupier.sampler.sampler import Sampler
 
 MOST_SAMPLES = 10**8  # a report holds about 60 bytes for each
-_PROBE = 256  # items, from whose size that of the others is guessed
 
 
 class Loads(NamedTuple):
@@ -88,13 +87,9 @@ def size_of(plan: Timeline, epoch: int) -> int:
         raise too_long(plan.facts.held)  # or else counting the batches would plan them all
     if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
         return plan.base.order.size
-    items = plan.length(epoch)
-    if items > MOST_SAMPLES or not plan.facts.is_batched:
-        return items
     if not plan.facts.held and all(map(is_countable, spans := spans_of(plan, epoch))):
         return sum(map(count, spans))
-    probe = plan.table(np.arange(min(items, _PROBE)), epoch)
-    return items * len(probe.samples) // max(len(probe), 1)
+    return guess_samples(plan, epoch)
 
 
 def too_long(samples: int) -> ValueError:

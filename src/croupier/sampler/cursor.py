@@ -1,17 +1,22 @@
 """Where a sampler stands, and the rules for passes and epochs."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from itertools import chain, islice
+from typing import Any, TypeAlias, TypeVar
 
 from croupier._base.errors import StateError
 from croupier.changes import state
 from croupier.changes.stage import Place
 from croupier.changes.timeline import Timeline
+from croupier.sampler import callers
+from croupier.sampler.agreement import Agreement
 from croupier.sampler.deal import Deal
 from croupier.sampler.options import Options
 from croupier.sampler.passes import Pass, Status
 from croupier.sampler.ranks import Ranks
 
+T = TypeVar("T")
 # Gives pairs for a pass that has begun: the steps done, and what to yield.
 Supply: TypeAlias = Callable[[Pass, Deal], Iterable[tuple[int, Any]]]
 _MOST_RESTARTS = 9
@@ -25,6 +30,9 @@ class Cursor:
         self.ranks = Ranks(options.rank, options.world_size)
         self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
         self.last = self._moved_to = Pass(0)  # the pass that began last, or the place moved to
+        self._checked_from = plan.last_change  # a resume may never come to earlier stages
+        self.process = os.getpid()  # that made the sampler
+        self._agreement = None if self.ranks.given else Agreement()
         self._is_in_epochs = False
         self._restarts: tuple[object, int] = None, 0
 
@@ -36,6 +44,17 @@ class Cursor:
     def is_at_end(self) -> bool:
         """Nothing is left of an epoch that has been run, loaded or sought."""
         return self._is_at_end(self.now)
+
+    @property
+    def place(self) -> Place:
+        """How far training has come, if that can be known."""
+        for doubt in self.now.doubts:
+            if holder := doubt():
+                raise StateError(
+                    f"{holder} may have drawn steps that training has not received, so a resume "
+                    f"from this state would lose them; {callers.USE_LOADER}"
+                )
+        return self.now.place
 
     def deal(self, epoch: int, start: int = 0) -> Deal:
         return self.options.deal(self.plan, epoch, start, self.ranks.seat().world_size)
@@ -76,6 +95,8 @@ class Cursor:
         new = Pass(*place, is_loaded=True)
         new.pinned_at = 0 if self.now.is_pinned and self.now.epoch == place.epoch else None
         self.move(new)
+        if self._agreement and self._agreement.has_notes:
+            self._compare(place)
 
     def replan(self, plan: Timeline) -> None:
         now = self.now
@@ -90,7 +111,9 @@ class Cursor:
                 new.is_within_step = now.is_within_step
                 self.move(new)
                 self._moved_to = new if now.is_finished else moved_to
-        self.plan = plan
+        self.plan, self._checked_from = plan, place
+        if now.deal is not None:
+            self._compare(place)
 
     def epochs(self, stop: int) -> Iterator[int]:
         """It counts for itself, unless the loop's body moves the sampler, as in a rollback."""
@@ -117,11 +140,21 @@ class Cursor:
         if self.handover and not supply:
             yield from self.handover()
             return
-        own, is_exhausted = self._begin(), False
+        own, is_exhausted, deliveries = self._begin(), False, None
         try:
+            deliveries = callers.inspect(own, bool(self.ranks.given), self.process)
             while not is_exhausted:
                 assert own.deal
                 steps = supply(own, own.deal) if supply else enumerate(own.deal.walk(own.rank), 1)
+                look = (1 if supply else own.per_batch) * (
+                    deliveries.ahead + 1 if deliveries else 1
+                )
+                steps = self._checked(own, steps, look)
+                if deliveries:  # which count in its place, and end the pass
+                    for deliveries.drawn, step in steps:
+                        yield step
+                    is_exhausted = True
+                    return
                 for own.done, step in self._singly(own, steps) if flat else steps:  # noqa: B020
                     yield step
                     if own.successor and not own.is_within_step and (new := self._follow(own)):
@@ -130,9 +163,24 @@ class Cursor:
                 else:
                     is_exhausted = True
         finally:
-            own.close(is_exhausted=is_exhausted)
-            if own.latest.status is Status.DUE:
-                own.latest.status = Status.WAITING
+            if not (deliveries and is_exhausted):
+                own.close(is_exhausted=is_exhausted)
+
+    def _checked(self, own: Pass, steps: Iterable[T], look: int) -> Iterable[T]:
+        """Has the ranks compare their plans, and their places once it is more than a look."""
+
+        def compare(place: Place | None) -> Iterator[T]:
+            self._compare(place)
+            yield from ()
+
+        if not self.ranks.is_in_group:
+            return steps
+        steps, start = iter(steps), Place(own.epoch, own.start)
+        return chain(compare(None), islice(steps, look), compare(start), steps, compare(None))
+
+    def _compare(self, place: Place | None) -> None:
+        if self._agreement and self.ranks.is_in_group:
+            self._agreement.check(self.ranks.seat(), self.plan, place)
 
     @staticmethod
     def _singly(own: Pass, steps: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
@@ -151,6 +199,10 @@ class Cursor:
 
     def _open(self, new: Pass) -> None:
         seat = self.ranks.seat()
+        self.ranks.refuse_meshes()
+        if (new.epoch, new.start) < self._checked_from:
+            self.options.check(self.plan, (new.epoch, new.start))
+            self._checked_from = Place(new.epoch, new.start)
         new.deal, new.rank = new.deal or self.deal(new.epoch, new.start), seat.rank
         new.status, new.pinned_at = Status.OPEN, None
 

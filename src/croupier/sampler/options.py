@@ -19,7 +19,7 @@ class Options(NamedTuple):
     rank: int | None = None  # as given, and not as found
     world_size: int | None = None
 
-    def check(self, plan: Timeline, place: tuple[int, int] = (0, 0)) -> None:
+    def check(self, plan: Timeline, place: tuple[int, int]) -> None:
         """Refuses a plan that cannot be dealt so from there on, as far as that can be foreseen."""
         if self.split:
             if self.batch_size:

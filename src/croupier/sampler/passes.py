@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum, auto
 
 from croupier.changes.stage import Place
@@ -36,6 +37,7 @@ class Pass:
     def __init__(self, epoch: int, start: int = 0, *, is_loaded: bool = False) -> None:
         self.epoch, self.start, self.is_loaded = epoch, start, is_loaded
         self.status = Status.WAITING
+        self.doubts: list[Callable[[], str]] = []  # each names who may hold some steps back
         # Every step touches these two, which a default in the class would slow.
         self.done = 0  # steps. It advances by raising this, and all else follows from it
         self.successor: Pass | None = None  # where its iterator is to go on
@@ -82,6 +84,11 @@ class Pass:
         return self
 
     @property
+    def is_overtaken(self) -> bool:
+        """The sampler has been moved, and waits for this one's iterator to go on from there."""
+        return self.latest.status is Status.DUE
+
+    @property
     def counted(self) -> Pass:
         """Of itself and its hosts, the one that training is in."""
         if self.host is None:
@@ -90,9 +97,15 @@ class Pass:
         return self if host is self.host and self._outranks(host) else host
 
     def close(self, *, is_exhausted: bool) -> None:
+        if self.status is not Status.OPEN:
+            return
         self.status = Status.EXHAUSTED if is_exhausted else Status.BROKEN
+        if self.latest.status is Status.DUE:
+            self.latest.status = Status.WAITING
         if self.host:
             self.counts = self._outranks(self.host)
+            if self.counts and self.host.status is Status.DUE:  # its iterator was left lying
+                self.host.status = Status.WAITING
 
     def _outranks(self, host: Pass) -> bool:
         """A guest is a look or an evaluation, unless its host turns out to be an iterator that was

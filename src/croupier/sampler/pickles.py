@@ -24,6 +24,7 @@ def saved(cursor: Cursor) -> dict[str, Any]:
         "place": (now.epoch, now.start if has_ended else now.place.position, is_loaded),
         "pass": has_ended,
         "is_pinned": now.is_pinned,
+        "process": cursor.process,
     }
 
 
@@ -40,6 +41,7 @@ def restored(attributes: dict[str, Any]) -> dict[str, Any]:
         now.deal = cursor.options.deal(cursor.plan, epoch, start, world_size)
         now.status, now.is_within_step = Status.BROKEN, plain.get("is_within_step", False)
     now.pinned_at = now.done if plain["is_pinned"] else None
+    cursor.process = plain.get("process", cursor.process)
     return attributes | {"_cursor": cursor}
 
 

@@ -1,11 +1,18 @@
 """Which rank this process is, and of how many."""
 
+import gc
 import os
+import re
 import sys
 from typing import NamedTuple
 
 from croupier._base import checks
 from croupier._base.checks import MAX_HELD
+
+# Not SLURM_NTASKS, which a batch script has too, though it is one process.
+_LAUNCHERS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+# DeepSpeed's "sp" and expert parallelism take a different batch from each process.
+_DATA_PARALLEL = "dp|data|batch|replica|shard|node|world|expert|^[se]p$"
 
 
 class Seat(NamedTuple):
@@ -22,6 +29,28 @@ class Ranks:
     def __init__(self, rank: int | None = None, world_size: int | None = None) -> None:
         self.given = None if rank is None and world_size is None else _given(rank, world_size)
         self._found: Seat | None = None
+        self._has_seen_meshes = False
+
+    @property
+    def is_in_group(self) -> bool:
+        """Whether it takes its rank from a process group of several."""
+        return not self.given and (_from_process_group() or Seat(0, 1)).world_size > 1
+
+    def refuse_meshes(self) -> None:
+        """Those on which some processes need the same samples. torch keeps no list of them."""
+        if self._has_seen_meshes or not self.is_in_group:
+            return
+        kind = sys.modules["torch.distributed.device_mesh"].DeviceMesh
+        for mesh in (each for each in gc.get_referrers(kind) if type(each) is kind):
+            names = mesh.mesh_dim_names or ["dp" if mesh.ndim == 1 else "unnamed"] * mesh.ndim
+            for name, size in zip(names, mesh.shape, strict=True):
+                if size > 1 and not re.search(_DATA_PARALLEL, name.lower()):
+                    raise RuntimeError(
+                        f"the job has a device mesh with the dimension {name!r}, whose processes "
+                        "may need the same samples; give the sampler the rank and world_size that "
+                        "croupier.frameworks.torch.mesh_rank returns"
+                    )
+        self._has_seen_meshes = True
 
     def seat(self) -> Seat:
         if self.given:
@@ -63,8 +92,21 @@ def _from_process_group() -> Seat | None:
     return None
 
 
+def _sign_of_peers() -> str:
+    counts = {name: os.environ.get(name) for name in _LAUNCHERS}
+    if jax := sys.modules.get("jax._src.distributed"):  # process_count would start its backend
+        counts["JAX's num_processes"] = str(jax.global_state.num_processes)
+    return next((f"{name}={n}" for name, n in counts.items() if n not in (None, "", "1")), "")
+
+
 def _from_environment() -> Seat:
     rank, world_size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+    if rank is None and world_size is None and (sign := _sign_of_peers()):
+        raise RuntimeError(
+            f"{sign} shows that this process is one of several, but none is told its rank, so all "
+            "would get the same samples; start the process group before using the sampler, or "
+            "pass rank and world_size, which for independent jobs are 0 and 1"
+        )
     try:
         size = 1 if world_size is None else int(world_size)
         return _given(None if rank is None else int(rank), size)

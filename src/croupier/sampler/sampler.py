@@ -10,6 +10,7 @@ from croupier._base.checks import MAX_HELD
 from croupier._base.samples import require_entries
 from croupier.changes import state as states
 from croupier.changes.timeline import Timeline
+from croupier.plans.batches import require_holdable
 from croupier.public import AnyPlan, plan_of, wrap
 from croupier.sampler import collecting, pickles
 from croupier.sampler.cursor import Cursor
@@ -72,7 +73,7 @@ class Sampler:
             checks.optional_count("min_size", min_size, least=1, most=MAX_HELD),
             *Ranks(rank, world_size).given or (),
         )
-        options.check(timeline)
+        options.check(timeline, timeline.last_change)
         if remainder == "drop":  # a plan too short for one step should fail now
             options.deal(timeline, 0, 0, options.world_size or 1)
         self._cursor = Cursor(timeline, options)
@@ -166,7 +167,7 @@ class Sampler:
 
     def state_dict(self) -> dict[str, Any]:
         """A small flat dict, the same on all ranks, that resumes the job on any number of them."""
-        return states.dump(self._cursor.plan, self._cursor.now.place)
+        return states.dump(self._cursor.plan, self._cursor.place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`: a running pass at its next step, or else the next pass.
@@ -280,6 +281,7 @@ class Sampler:
         """
         epoch = self.epoch if epoch is None else checks.count("epoch", epoch)
         deal = self.deal() if epoch == self.epoch else self.deal(epoch)
+        require_holdable(deal.plan, epoch)
         return collecting.collect(deal, results)
 
     def __repr__(self) -> str:

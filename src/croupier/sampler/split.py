@@ -187,11 +187,6 @@ class Split:
             each = evening.fewest(limit, self.padded, world_size, min_size)
         parts = world_size * each
         total = dealt_of(len(samples), parts, remainder, min_size)
-        if total > MAX_HELD:
-            raise ValueError(
-                f"a step of {parts:,} parts would hold {total:,} samples, but at most 2**31 - 1 "
-                "can be shared out; use smaller batches, or fewer ranks or micro-batches"
-            )
         if self._costs is None:
             turns = np.arange(parts, dtype=np.int64).reshape(each, world_size).T.ravel()
             sizes = total // parts + (turns < total % parts)
@@ -250,7 +245,12 @@ def dealt_of(size: int, parts: int, remainder: str, min_size: int) -> int:
     """How many samples a batch of this size gives, with its repeats and without those dropped."""
     if remainder != "spread":
         size += -size % parts if remainder == "pad" else -(size % parts)
-    return max(size, parts * min_size)
+    if (total := max(size, parts * min_size)) > MAX_HELD:
+        raise ValueError(
+            f"a step of {parts:,} parts would hold {total:,} samples, but at most 2**31 - 1 "
+            "can be shared out; use smaller batches, or fewer ranks or micro-batches"
+        )
+    return total
 
 
 def _edge(size: int, runs: int, run: int) -> int:

@@ -56,7 +56,7 @@ class _PartCall(Call):
 
 class _Part(OrderPlan):
     def __init__(self, call: Call, size: int, start: int) -> None:
-        super().__init__(call, size, bound=(EPOCHS - 1) * STRIDE + start + size)
+        super().__init__(call, size, epochs=EPOCHS, bound=(EPOCHS - 1) * STRIDE + start + size)
         self._start = start
 
     def take(self, positions: Ints, epoch: int) -> Ints:

@@ -1,0 +1,48 @@
+"""Orders that each count from 0 name the same samples, whatever datasets they were made for."""
+
+from collections.abc import Iterable
+
+from croupier._base import errors
+from croupier._base.arrays import Ints
+from croupier._base.call import Call
+from croupier._base.plan import Plan
+from croupier._base.samples import Samples
+from croupier.plans.order import FIXED, OrderPlan
+
+
+class Range(OrderPlan):
+    """Consecutive indices. `counted` is the `id` of what `indices` took their number from, 0 if it
+    was given the number, and None if they lie within something larger."""
+
+    def __init__(self, call: Call, size: int, start: int, counted: int | None) -> None:
+        super().__init__(call, size, bound=start + size, **FIXED)
+        self._start, self.counted = start, counted if size and not start else None
+
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        return positions + self._start
+
+    def as_range(self) -> range:
+        return range(self._start, self.facts.bound)
+
+    def samples(self) -> Samples:
+        yield self.as_range()
+
+
+def require_one_numbering(sources: Iterable[Plan]) -> None:
+    """Refuses sources that come from two calls of `indices`, unless these look like one."""
+    first: Range | None = None
+    roots: dict[Plan, Plan] = {}
+    for source in sources:
+        root = source
+        while root.inner:
+            root = root.inner
+        if not isinstance(root, Range) or root.counted is None:
+            continue
+        first = first or root
+        is_other = first.counted and root.counted and first.counted != root.counted
+        if is_other or root.size != first.size or roots.setdefault(source, root) is not root:
+            errors.refuse(
+                f"two sources, of {first.size:,} and {root.size:,} samples, both count from index "
+                "0, so a second dataset would never come; cr.parts(sizes) gives each dataset "
+                "indices of its own. For one dataset, make both from one order, as order[:n] is"
+            )
