@@ -129,7 +129,7 @@ LOOK_UPS = {
 @pytest.mark.parametrize("look_up", LOOK_UPS.values(), ids=LOOK_UPS)
 @pytest.mark.parametrize(
     "order",
-    [part(), HUGE, HUGE.shuffle(), mixed(), mixed(10**8).cycle(9), HUGE.shuffle()[cr.indices(9)]],
+    [part(), HUGE, HUGE.shuffle(), mixed(), mixed(10**7).cycle(9), HUGE.shuffle()[cr.indices(9)]],
 )
 def test_these_indices_look_up_nothing(order, look_up):
     with pytest.raises(ValueError, match=f"has 2,000 entries, but index {EPOCH} is drawn"):
