@@ -56,7 +56,7 @@ class Run:
 
     def sampler(self, **seat):
         plan = PLANS[self.plan]
-        batch_size = None if plan._is_batched else self.batch_size
+        batch_size = None if plan._plan.facts.is_batched else self.batch_size
         return cr.Sampler(plan, batch_size=batch_size, **seat)
 
 
