@@ -124,11 +124,11 @@ def derived(inner):
         "cycle": st.builds(cycled, inner, sizes),
         "interleave": calling("interleave", inner, some),
         "at_epoch": calling("at_epoch", inner, some),
-        "slice": st.builds(lambda order, ends: order.at_epoch(1)[ends], inner, slices),
+        "slice": st.builds(quietly(lambda order, ends: order.at_epoch(1)[ends]), inner, slices),
         "order[other]": st.builds(
             lambda order, n: order[cr.indices(min(n, len(order))).shuffle()], inner, sizes
         ),
-        "concat": st.builds(cr.concat, several),
+        "concat": st.builds(quietly(cr.concat), several),
         "mix": st.builds(mixed, st.just(cr.mix), several, shares, st.none() | sizes, seeds),
         "mix, no replacement": st.builds(drained, several, shares, seeds),
         "mix, phases": st.builds(phased, inner, inner, sizes, per_sample(9, least=1)),

@@ -50,7 +50,7 @@ WRONG_VALUE = {
     "indices(-1)": "size must be at least 0, got -1",
     "indices(2**62 + 1)": r"at most 2\*\*62",
     "indices(2**62).repeat_each(2)": r"at most 2\*\*62",
-    "concat([indices(2**62), THREE])": r"at most 2\*\*62",
+    "concat([indices(2**62), subset([1])])": r"at most 2\*\*62",
     "subset([0, -1])": r"indices\[1\] is -1",
     "subset([0, 1.5])": r"indices\[1\] is 1.5",
     "subset([0, 2**62 + 1])": r"indices\[1\]",

@@ -123,9 +123,9 @@ def test_the_contracts_flags_and_samples_are_true(kind, data):
     for items in later:
         assert not plan._plan.facts.same_length or len(items) == len(first)
         assert not plan._plan.facts.same_every_epoch or items == first
-        assert not plan._plan.facts.same_samples or (sorted(items), possible) == (
-            sorted(first),
-            set(first),
+        assert not plan._plan.facts.same_samples or (sorted(flat(items)), possible) == (
+            sorted(flat(first)),
+            set(flat(first)),
         )
         if isinstance(plan, cr.Order) and is_foreseen:
             assert max(items, default=-1) < plan._plan.facts.bound
@@ -267,7 +267,7 @@ def test_every_argument_is_in_the_fingerprint():
         *(cr.batch_by_length(ten, VALUES, 8), cr.batch_by_length(ten, VALUES, 8, tolerance=0)),
         *(cr.balance(packs, VALUES, group=2), cr.balance(packs, VALUES, group=2, window=1)),
     ]
-    assert len({cr.Sampler(plan).state_dict()["plan"] for plan in plans}) == len(plans)
+    assert len(set(plans)) == len({cr.dumps(plan) for plan in plans}) == len(plans)
 
 
 def test_spelling_out_a_default_changes_nothing():

@@ -26,6 +26,7 @@ from croupier.orders.weighting import repeated, weighted
 from croupier.public import Batches, Order
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
+from croupier.saving import dumps, loads
 
 if TYPE_CHECKING:
     from croupier.reporting.presenting import Report
@@ -62,7 +63,9 @@ __all__ = [
     "class_batches",
     "concat",
     "divide",
+    "dumps",
     "indices",
+    "loads",
     "mix",
     "mix_batches",
     "order_from",

@@ -11,7 +11,7 @@ from croupier._base.call import Call, operation, rebuild
 from croupier._base.checks import MAX_HELD
 from croupier._base.plan import Plan
 from croupier._base.seeds import Seed, check_seed
-from croupier.changes import legs, state
+from croupier.changes import legs
 from croupier.changes.stage import Place
 from croupier.changes.timeline import Timeline
 from croupier.plans.batches import BatchCycle, BatchPlan, Interleaved, whole
@@ -19,8 +19,9 @@ from croupier.plans.by_size import BySize
 from croupier.plans.cached import SortedBy
 from croupier.plans.epochs import AtEpoch, Cycle
 from croupier.plans.order import OrderPlan
-from croupier.plans.picking import Picked, Rearranged, Slice, interleaved
-from croupier.plans.shuffling import check_blocks, shuffled
+from croupier.plans.picking import InterleavedOrder, Picked, RepeatEach, Slice
+from croupier.plans.shuffling import BlockShuffled, Shuffled, check_blocks
+from croupier.text import state
 
 At: TypeAlias = int | tuple[int, int] | Mapping[str, Any]
 
@@ -98,7 +99,7 @@ class AnyPlan:
     @property
     def changes(self) -> list[Change]:
         """Its changes by place, each with `at`, and either `new` or `skip`."""
-        changes = (leg.change for leg in Timeline.of(self._plan).legs)
+        changes = Timeline.of(self._plan).changes_from((0, 0))
         return [
             Change((*at,), wrap(new), None) if new else Change((*at,), None, skip)
             for at, new, skip in changes
@@ -177,7 +178,9 @@ class Order(AnyPlan):
         call = Call(Order.shuffle, self._plan.call, seed=seed, blocks=blocks, window=window)
         if blocks is None and "window" in call.options:
             raise ValueError(f"window={window} counts blocks, but blocks is None; give both")
-        return Order(shuffled(call, self._plan, seed, blocks, window))
+        if blocks is None:
+            return Order(Shuffled(call, self._plan, seed))
+        return Order(BlockShuffled(call, self._plan, seed, blocks, window))
 
     @operation
     def sort_by(self, keys: ArrayLike, *, reverse: bool = False) -> Order:
@@ -201,8 +204,7 @@ class Order(AnyPlan):
         """
         times = checks.count("times", times, least=1)
         size = checks.count("the length times `times`", len(self) * times)
-        call = Call(Order.repeat_each, self._plan.call, times)
-        return Order(Rearranged(call, self._plan, size, lambda at, _: at // times))
+        return Order(RepeatEach(Call(Order.repeat_each, self._plan.call, times), self._plan, size))
 
     @operation
     def interleave(self, runs: int) -> Order:
@@ -213,8 +215,8 @@ class Order(AnyPlan):
             array([0, 3, 5, 1, 4, 6, 2])
         """
         runs = checks.count("runs", runs, least=1)
-        call, size = Call(Order.interleave, self._plan.call, runs), len(self)
-        return Order(Rearranged(call, self._plan, size, lambda at, _: interleaved(at, size, runs)))
+        call = Call(Order.interleave, self._plan.call, runs)
+        return Order(InterleavedOrder(call, self._plan, runs))
 
     @operation
     def cycle(self, size: int) -> Order:
@@ -348,12 +350,6 @@ def order_of(name: str, order: Order) -> OrderPlan:
     return order._plan
 
 
-def orders_of(orders: Any) -> list[OrderPlan]:
-    return [
-        order_of(f"orders[{at}]", each) for at, each in enumerate(checks.listed("orders", orders))
-    ]
-
-
 def batches_of(name: str, batches: Batches) -> BatchPlan:
     remedy = "batch the order first, as order.batch(size) or cr.batch_by_length does"
     checks.instance(name, batches, Batches, remedy)
@@ -366,7 +362,7 @@ def _optional_integer(name: str, value: object) -> int | None:
 
 def _place(timeline: Timeline, at: Any) -> Place:
     if isinstance(at, Mapping):
-        return state.parse(timeline, at)
+        return state.place_in(timeline, at)
     if not checks.is_many(at):
         return Place(0, checks.count("at", at))
     if len(at) != 2:

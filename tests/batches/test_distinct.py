@@ -171,9 +171,9 @@ def test_keys_that_fill_no_batch_are_refused_even_if_the_samples_vary():
         cr.batch_distinct(cr.weighted([1, 2, 3]), [[q, "yes"] for q in "qrs"], 2, drop_last=True)
 
 
-def test_an_order_that_fills_no_batch_gets_a_warning():
-    with pytest.warns(UserWarning, match="drop_last leaves no batch.*'a' is in 2 of 2 samples"):
-        assert not len(cr.batch_distinct(cr.indices(2), list("aab"), 2, drop_last=True))
+def test_an_order_that_fills_no_batch_is_refused():
+    with pytest.raises(ValueError, match=r"drop_last leaves no batch.*'a' is in 2 of 2 samples"):
+        cr.batch_distinct(cr.indices(2), list("aab"), 2, drop_last=True)
 
 
 def test_what_a_change_leaves_may_fill_no_batch():

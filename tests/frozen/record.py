@@ -6,9 +6,11 @@ It only ever adds to records.jsonl. A record that fails is a broken promise: men
 """
 
 import base64
+import inspect
 import json
 import lzma
 import pickle
+import re
 import sys
 from hashlib import sha256
 from itertools import product
@@ -18,8 +20,10 @@ import numpy as np
 
 import croupier as cr
 from croupier._base.errors import replaying
+from croupier.changes.timeline import Timeline
 
 RECORDS = Path(__file__).with_name("records.jsonl")
+RECIPES = {"divide", "parts"}  # they only call other operations
 EPOCHS, MOST_ITEMS = (0, 1, 5), 3000
 
 
@@ -82,6 +86,27 @@ def observe(plan):
         "epochs": [digest(items(plan, epoch)) for epoch in EPOCHS],
         "last_steps": digest(list(last_steps(plan))),
     }
+
+
+def plan_makers():
+    for owner in (cr, cr.Order, cr.Batches):
+        for name, function in inspect.getmembers(owner, inspect.isfunction):
+            result = str(function.__annotations__.get("return"))
+            if not name.startswith("_") and re.search("Order|Batches|Changed", result):
+                yield function
+
+
+def in_format_of(recorded, seen, *given):
+    """What was seen, with each state as the release that made the record would have saved it."""
+    if isinstance(seen, list) and isinstance(recorded, list) and len(seen) == len(recorded):
+        return [in_format_of(*pair, *given) for pair in zip(recorded, seen, strict=True)]
+    if isinstance(seen, dict) and "format" not in seen:
+        return {key: in_format_of(recorded[key], seen[key], *given) for key in seen}
+    if isinstance(seen, dict) and recorded["format"] == 1:
+        plan = Timeline.of(cr.loads(seen["plan"], given=given)._plan)
+        past = plan.before((seen["epoch"], seen["position"]))
+        return seen | {"format": 1, "plan": past.call.fingerprint}
+    return seen
 
 
 def read():

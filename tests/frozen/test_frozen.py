@@ -1,12 +1,11 @@
 """The same plan and seed give the same order for ever, and what users stored keeps opening."""
 
 import inspect
-import re
 
 import pytest
 
 import croupier as cr
-from tests.frozen.record import build, observe, read, unpickle
+from tests.frozen.record import build, in_format_of, observe, plan_makers, read, unpickle
 
 RECORDS = read()
 each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["call"])
@@ -14,12 +13,14 @@ each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: reco
 
 @each_record
 def test_orders_fingerprints_and_deals_are_as_recorded(record):
-    assert observe(build(record["call"])) == record["seen"]
+    plan = build(record["call"])
+    assert in_format_of(record["seen"], observe(plan), plan) == record["seen"]
 
 
 @each_record
 def test_a_saved_plan_opens(record):
-    assert observe(unpickle(record)) == record["seen"]
+    plan = unpickle(record)
+    assert in_format_of(record["seen"], observe(plan), plan) == record["seen"]
 
 
 @each_record
@@ -27,14 +28,6 @@ def test_a_saved_state_resumes(record):
     sampler = cr.Sampler(build(record["call"]), rank=1, world_size=2)
     sampler.load_state_dict(record["seen"]["state"])
     assert next(iter(sampler)) == record["seen"]["next"]
-
-
-def plan_makers():
-    for owner in (cr, cr.Order, cr.Batches):
-        for name, function in inspect.getmembers(owner, inspect.isfunction):
-            result = str(function.__annotations__.get("return"))
-            if not name.startswith("_") and re.search("Order|Batches|Changed", result):
-                yield function
 
 
 @pytest.mark.parametrize("function", [*plan_makers()], ids=lambda each: each.__qualname__)

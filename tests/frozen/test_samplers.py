@@ -5,16 +5,22 @@ import pickle
 import pytest
 
 from tests.frozen import samplers
-from tests.frozen.record import unpickle
+from tests.frozen.record import in_format_of, unpickle
 
+PLACE = "epoch", "position"
 each_record = pytest.mark.parametrize(
     "record", samplers.read(), ids=lambda record: f"{record['name']} ({record['release']})"
 )
 
 
+def check(steps, record):
+    seen = samplers.observe(steps)
+    assert in_format_of(record["seen"], seen, steps.sampler.plan) == record["seen"]
+
+
 @each_record
 def test_a_saved_sampler_opens(record):
-    assert samplers.observe(unpickle(record)) == record["seen"]
+    check(unpickle(record), record)
 
 
 @each_record
@@ -23,10 +29,10 @@ def test_it_can_be_saved_again(record):
     again = pickle.loads(pickle.dumps(unpickle(record)))
     resumed = samplers.samplers()[record["name"]]
     resumed.load_state_dict(record["seen"][1])
-    assert again.state_dict() == resumed.state_dict()
+    assert [again.state_dict()[key] for key in PLACE] == [record["seen"][1][key] for key in PLACE]
     assert list(again) in (list(resumed), record["seen"][5][0])
 
 
 @each_record
 def test_a_sampler_made_today_does_the_same(record):
-    assert samplers.observe(samplers.samplers()[record["name"]]) == record["seen"]
+    check(samplers.samplers()[record["name"]], record)

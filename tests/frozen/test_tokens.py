@@ -6,6 +6,7 @@ import pytest
 
 import croupier as cr
 from croupier import tokens
+from tests.frozen.record import in_format_of
 from tests.frozen.record import observe as observe_plan
 from tests.frozen.record_tokens import among_the_files, build, observe, plan_of, read, unpickle
 
@@ -19,19 +20,23 @@ def _files():
         yield
 
 
+def check(recorded, seen):
+    assert in_format_of(recorded, seen) == recorded
+
+
 @each_record
 def test_streams_and_fingerprints_are_as_recorded(record):
-    assert observe(build(record["call"])) == record["seen"]
+    check(record["seen"], observe(build(record["call"])))
 
 
 @each_record
 def test_a_saved_dataset_opens_with_its_corpora(record):
-    assert observe(unpickle(record["pickles"]["data"])) == record["seen"]
+    check(record["seen"], observe(unpickle(record["pickles"]["data"])))
 
 
 @each_record
 def test_a_saved_plan_opens(record):
-    assert observe_plan(unpickle(record["pickles"]["plan"])) == record["seen"]["plan"]
+    check(record["seen"]["plan"], observe_plan(unpickle(record["pickles"]["plan"])))
 
 
 @each_record

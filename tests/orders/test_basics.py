@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import croupier as cr
-from tests.plans import flat, items_of, job, per_sample, simple, slices, some
+from tests.plans import flat, items_of, job, per_sample, quietly, simple, slices, some
 
 epochs = st.integers(0, 3)
 
@@ -56,7 +56,7 @@ def test_interleave_gives_each_rank_an_unbroken_run(order, ranks):
 
 @given(simple, slices)
 def test_slices(order, ends):
-    assert items_of(order.at_epoch(2)[ends], 5) == items_of(order, 2)[ends]
+    assert items_of(quietly(order.at_epoch(2).__getitem__)(ends), 5) == items_of(order, 2)[ends]
 
 
 @given(simple, epochs)

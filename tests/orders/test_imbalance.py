@@ -134,5 +134,4 @@ def test_repeat_factors_on_taco(table):
     images = Counter(category for each in categories for category in each)
     expected = [max([1, *((0.05 * 1500 / images[c]) ** 0.7 for c in each)]) for each in categories]
     assert cr.repeat_factors(categories, 0.05, power=0.7) == pytest.approx(expected)
-    with pytest.warns(UserWarning, match="leaves every factor at 1"):
-        cr.repeat_factors(categories, 0.0001)
+    assert cr.repeat_factors(categories, 0.0001).max() == 1

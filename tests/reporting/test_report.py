@@ -2,9 +2,7 @@
 
 import json
 import statistics
-import sys
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -241,13 +239,7 @@ def test_a_running_pass_is_left_alone():
 def test_the_rank_is_not_settled_by_it(monkeypatch):
     sampler = cr.Sampler(cr.indices(8))
     assert cr.report(sampler).world_size == 1
-    group = SimpleNamespace(
-        is_available=lambda: True,
-        is_initialized=lambda: True,
-        get_rank=lambda: 1,
-        get_world_size=lambda: 4,
-    )
-    monkeypatch.setitem(sys.modules, "torch.distributed", group)
+    monkeypatch.setenv("RANK", "1"), monkeypatch.setenv("WORLD_SIZE", "4")
     assert list(sampler) == [1, 5]
 
 

@@ -76,9 +76,10 @@ def test_where_no_count_tells_what_has_arrived_a_state_waits_for_the_end(is_regr
         batches = Regrouped(sampler := cr.Sampler(ORDER), 20, False)
         loader = DataLoader(range(40), batch_sampler=batches, num_workers=1)
     next(batches := iter(loader))
-    with pytest.raises(cr.StateError, match=r"workers may have drawn.*Loader"):
+    with pytest.raises(cr.StateError, match=r"may have drawn.*Loader"):
         sampler.state_dict()
     list(batches)
+    del batches
     assert sampler.state_dict()["position"] == 40
 
 

@@ -38,12 +38,16 @@ class Job(RuleBasedStateMachine):
         else:
             self.news = data.draw(families(kind)).map(lambda recipe: recipe.plan())
             self.base = data.draw(self.news)
-        self.plan, self.place = self.base, (0, 0)
+        self.plan, self.place, self.samplers, self.begun = self.base, (0, 0), [], []
+        for ahead in data.draw(st.lists(st.integers(0, 5), max_size=2)):
+            self.change(data, ahead, data.draw(st.none() | st.integers(0, 2)))
+        self.script = self.plan
         self.launch(data)
+        self.train(1)
         self.save()
 
     def launch(self, data):
-        facts, self.micro_batches = self.plan._plan.facts, 0
+        facts, self.micro_batches = self.script._plan.facts, 0
         remainder = data.draw(st.sampled_from(["spread", "spread", "pad"]))
         options = {"batch_size": data.draw(st.none() | st.integers(1, 3)), "remainder": remainder}
         if facts.is_batched and data.draw(st.booleans()):
@@ -53,7 +57,7 @@ class Job(RuleBasedStateMachine):
             self.micro_batches = data.draw(st.sampled_from([0, split.micro_batches or 0]))
         elif not facts.is_batched:
             options["min_size"] = data.draw(st.integers(1, options["batch_size"] or 1))
-        self.samplers = job(self.plan, data.draw(st.integers(1, 3)), **options)
+        self.samplers = job(self.script, data.draw(st.integers(1, 3)), **options)
         ahead = data.draw(st.integers(0, 4))
         self.is_tracked = bool(self.micro_batches) or data.draw(st.booleans())
         self.loaders = [
@@ -154,11 +158,11 @@ class Job(RuleBasedStateMachine):
     def replan(self, plan):
         assert plan == in_sequence(self.base, plan.changes)
         assert [each.at for each in plan.changes] == sorted(each.at for each in plan.changes)
-        past = self.past()
+        past = self.samplers and self.past()
         for sampler in self.samplers:
             sampler.replan(plan)
         self.plan = in_sequence(self.base, plan.changes)
-        assert self.past() == past
+        assert (self.samplers and self.past()) == past
 
     def past(self):
         """The items so far; and under a split, every rank's steps."""
@@ -174,19 +178,16 @@ class Job(RuleBasedStateMachine):
     @precondition(lambda self: not self.begun)
     @rule()
     def roll_back(self):
-        state, plan, place = self.saved
-        if plan == self.plan:
-            self.place = place
-            for sampler in self.samplers:
-                sampler.load_state_dict(json.loads(state))
+        state, self.plan, self.place = self.saved
+        for sampler in self.samplers:
+            sampler.load_state_dict(json.loads(state))
+        assert self.samplers[0].plan == self.plan
 
     @rule(data=st.data())
     def kill_and_resume(self, data):
-        state, plan, self.place = self.saved
-        self.plan = pickle.loads(pickle.dumps(plan))
+        """From the script's own plan."""
         self.launch(data)
-        for sampler in self.samplers:
-            sampler.load_state_dict(json.loads(state))
+        self.roll_back()
 
     @invariant()
     def every_rank_has_the_models_state(self):

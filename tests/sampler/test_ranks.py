@@ -25,8 +25,8 @@ def test_the_environment_is_read_at_first_use(monkeypatch):
     assert len(cr.Sampler(ORDER, world_size=1)) == 8
 
 
-def test_slurm_and_mpi_are_not_guessed(monkeypatch):
-    set_variables(monkeypatch, SLURM_PROCID="1", SLURM_NTASKS="4", OMPI_COMM_WORLD_SIZE="4")
+def test_a_batch_script_is_one_process(monkeypatch):
+    set_variables(monkeypatch, SLURM_PROCID="1", SLURM_NTASKS="4", SLURM_STEP_NUM_TASKS="1")
     assert len(cr.Sampler(ORDER)) == 8
 
 
@@ -74,11 +74,6 @@ def test_a_launcher_that_tells_no_rank_is_refused(name, monkeypatch):
     assert list(cr.Sampler(cr.indices(4), rank=0, world_size=1)) == [0, 1, 2, 3]
     monkeypatch.setenv("RANK", "1"), monkeypatch.setenv("WORLD_SIZE", "2")  # as torchrun does
     assert list(cr.Sampler(cr.indices(4))) == [1, 3]
-
-
-def test_a_batch_script_and_a_single_task_are_one_process(monkeypatch):
-    monkeypatch.setenv("SLURM_NTASKS", "8"), monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "1")
-    assert list(cr.Sampler(cr.indices(4))) == [0, 1, 2, 3]
 
 
 def test_two_real_ranks_are_refused_where_they_disagree_or_share_a_model():

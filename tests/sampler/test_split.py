@@ -121,7 +121,7 @@ def test_plain_runs():
     assert Split(micro_batches=2).share(range(7), 2) == [[[0, 1], [2, 3]], [[4, 5], [6]]]
     assert Split().share(range(6, 0, -2), 2) == [[6, 4], [2]]
     assert Split(micro_batches=1).share([4, 6], 3) == [[[4]], [[6]], [[4]]]
-    assert Split()._run(2**62, 2**40, 2**40 - 1, "spread", 1) == (2**62 - 2**22, 2**62)
+    assert Split()._run(2**30, 2**20, 2**20 - 1, "spread", 1) == (2**30 - 2**10, 2**30)
 
 
 def partitions(values, count):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any, TypeAlias, TypeVar
 
@@ -19,6 +19,7 @@ from croupier._base.arrays import chunks
 from croupier._base.errors import replaying
 
 _LONGEST_SHOWN = 8
+_NO_NOTES: dict[str, Any] = {}
 _VIEWS = itertools.count()
 _Text: TypeAlias = Iterator["str | Call"]
 _Step: TypeAlias = tuple[str, bool, tuple[Any, ...], dict[str, Any]]
@@ -39,13 +40,17 @@ class Call:
     """Options at their default are left out, so that a new option changes no fingerprint.
 
     Plans are given as their calls, among the positional arguments, by themselves or in lists.
+    The `names` of those in a list, and `notes`, which are further options, are saved with the call
+    but are not in its fingerprint.
     """
 
-    __slots__ = ("_fingerprint", "args", "function", "options")
+    __slots__ = ("_fingerprint", "args", "function", "names", "notes", "options")
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
         defaults = _defaults(function)
         self.function, self.args, self._fingerprint = function, args, ""
+        self.names: Sequence[str] = ()
+        self.notes: dict[str, Any] = _NO_NOTES
         self.options = {
             name: value
             for name, value in options.items()
@@ -66,6 +71,14 @@ class Call:
     @property
     def is_method(self) -> bool:
         return "self" in _defaults(self.function)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(zip(_defaults(self.function), self.args, strict=False)) | self.options
+
+    def named(self, values: list[Any]) -> Any:
+        """One for each source: by name, if they have names."""
+        return dict(zip(self.names, values, strict=True)) if self.names else values
 
     @property
     def inputs(self) -> list[Call]:
@@ -103,7 +116,11 @@ class Call:
         steps: list[_Step] = []
         for call in graph.bottom_up(self, lambda call: call.inputs):
             places[id(call)] = Earlier(len(steps))
-            steps.append((call.name, call.is_method, tuple(map(flat, call.args)), call.options))
+            args = [
+                call.named(each) if isinstance(each, list) else each
+                for each in map(flat, call.args)
+            ]
+            steps.append((call.name, call.is_method, tuple(args), call.options | call.notes))
         return steps
 
     def __repr__(self) -> str:
@@ -115,7 +132,9 @@ class Call:
         return (call for call in self.inputs if not call._fingerprint)
 
     def _text(self) -> _Text:
-        args = [_display(value) for value in self.args]
+        args = [
+            _display(self.named(each) if isinstance(each, list) else each) for each in self.args
+        ]
         args += [_display(value, f"{name}=") for name, value in self.options.items()]
         if self.is_method:
             yield from args.pop(0)
@@ -138,6 +157,8 @@ def rebuild(steps: list[_Step]) -> Any:
     def whole(value: Any) -> Any:
         if isinstance(value, list):
             return [whole(each) for each in value]
+        if isinstance(value, dict):
+            return {name: whole(each) for name, each in value.items()}
         return plans[value] if isinstance(value, Earlier) else value
 
     for name, is_method, args, options in steps:
@@ -147,9 +168,11 @@ def rebuild(steps: list[_Step]) -> Any:
 
 def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     with replaying():
-        if is_method and name in OPERATIONS:  # orders and batches each have their own `cycle`
+        if is_method != ("self" in _defaults(function := OPERATIONS[name])):
+            raise TypeError("it takes no plan as `of`" if is_method else "it needs a plan as `of`")
+        if is_method:  # orders and batches each have their own `cycle`
             return getattr(args[0], name)(*args[1:], **options)
-        return OPERATIONS[name](*args, **options)
+        return function(*args, **options)
 
 
 def _view() -> None: ...
@@ -194,12 +217,12 @@ def _display(value: Any, prefix: str = "") -> _Text:
     if isinstance(value, np.ndarray):
         shape = " × ".join(f"{size:,}" for size in value.shape)
         yield repr(value.tolist()) if value.size <= _LONGEST_SHOWN else f"<{shape} values>"
-    elif isinstance(value, list):
+    elif isinstance(value, list | dict):
+        start, end = "[]" if isinstance(value, list) else "{}"
         more = len(value) - _LONGEST_SHOWN
-        end = f", <{more:,} more>]" if more > 0 else "]"
-        yield from _joined("[", map(_display, value[:_LONGEST_SHOWN]), end)
-    elif isinstance(value, dict):
-        yield from _joined("{", (_display(item, f"{key!r}: ") for key, item in value.items()), "}")
+        shown = itertools.islice(value, _LONGEST_SHOWN)
+        texts = (_display(e) if start == "[" else _display(value[e], f"{e!r}: ") for e in shown)
+        yield from _joined(start, texts, f", <{more:,} more>" * (more > 0) + end)
     elif isinstance(value, slice):
         ends = ["" if end is None else str(end) for end in (value.start, value.stop, value.step)]
         yield ":".join(ends).removesuffix(":")

@@ -4,7 +4,8 @@ import math
 import numbers
 import operator
 import reprlib
-from collections.abc import Iterable, Sequence, Sized
+import sys
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
@@ -19,6 +20,12 @@ CHANGE_LAST = "it is no input to other plans, so shuffle, mix, batch and cycle b
 def show(value: object) -> str:
     """A value, short enough for a message."""
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def printable(value: object, most: int | None = 48) -> str:
+    """One line that cannot steer a terminal, with its middle left out if it is too long."""
+    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
+    return f"{text[: most // 2]}…{text[1 - most // 2 :]}" if most and len(text) > most else text
 
 
 def brief(plan: object, most: int = 300) -> str:
@@ -105,6 +112,27 @@ def listed(name: str, values: Iterable[T]) -> list[T]:
         else:
             return list(iterator)
     raise TypeError(f"{name} must be a list, got {show(values)} ({type(values).__name__})")
+
+
+def named(name: str, values: Iterable[T] | Mapping[str, T]) -> tuple[list[str], dict[str, T]]:
+    """The names of a dict's values, or none for a list; and each value by what errors call it."""
+    if not isinstance(values, Mapping):
+        return [], {f"{name}[{at}]": each for at, each in enumerate(listed(name, values))}
+    if strays := [key for key in values if not isinstance(key, str)]:
+        raise TypeError(f"{name} has the key {show(strays[0])}; give a list, or strings as names")
+    return list(values), {f"{name}[{key!r}]": each for key, each in values.items()}
+
+
+def by_name(name: str, values: Any, names: Sequence[str]) -> Any:
+    """A dict of numbers as a list in the sequence of the sources' names. A list stays as it is."""
+    if not isinstance(values, Mapping):
+        return values
+    if values.keys() != set(names):
+        raise ValueError(
+            f"{name} has the names {show(list(values))}, but the sources have "
+            f"{show(list(names)) if names else 'none'}; give both the same names"
+        )
+    return [number(f"{name}[{key!r}]", values[key], most=sys.float_info.max) for key in names]
 
 
 def holdable(name: str, samples: int) -> None:

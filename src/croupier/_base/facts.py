@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class Facts(NamedTuple):
     held: int = 0  # about how many samples it batches at once
     makers: tuple[Maker, ...] = ()  # the users' functions in it
     sources: Sequence[Any] = ()  # the plans of the mix that it is, or that it is made from
+    names: Mapping[Any, str] = {}  # of those that have one; of two with one name, the later is last
 
     @staticmethod
     def of(inner: Facts | None, parts: Sequence[Facts], **own: Any) -> Facts:
@@ -65,7 +66,9 @@ class Facts(NamedTuple):
                 held=sum(part.held for part in parts),
                 makers=tuple({maker: None for part in parts for maker in part.makers}),
             )
-        return inherited._replace(**{"sources": inner.sources if inner else (), **own})
+        mixed = {"sources": inner.sources, "names": inner.names} if inner else _UNMIXED
+        return inherited._replace(**mixed | own)
 
 
+_UNMIXED: dict[str, Any] = {"sources": (), "names": {}}
 _OWN = Facts()[: Facts._fields.index("bound")]

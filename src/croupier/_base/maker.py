@@ -26,15 +26,22 @@ class Maker:
                 "name is empty; give one that changes whenever make does, like 'hard-v1'"
             )
         self.make, self.name = make, str(name)
+        self.ask: Callable[[int], object] = make  # the plan's own way, which keeps the result
         self.digests: dict[int, str] = {}
 
     def note(self, epoch: int, *made: Numbers) -> None:
         hashed = sha256()
         for array in made:
             hashed.update(np.ascontiguousarray(array).data)
-        self.expect(epoch, hashed.hexdigest()[:16])
+        self._expect(epoch, hashed.hexdigest()[:16])
 
-    def expect(self, epoch: int, digest: str) -> None:
+    def require(self, epoch: int, digest: str) -> None:
+        """That the function gives what it gave before a resume."""
+        if epoch not in self.digests:
+            self.ask(epoch)
+        self._expect(epoch, digest)
+
+    def _expect(self, epoch: int, digest: str) -> None:
         if self.digests.setdefault(epoch, digest) != digest:
             raise ValueError(
                 f"make({epoch}) of {self.name!r} gave another result than before, so ranks and "

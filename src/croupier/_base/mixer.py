@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Protocol, Self
 
@@ -17,7 +17,7 @@ from croupier._base.call import Call
 from croupier._base.checks import MAX_SIZE
 from croupier._base.grouping import runs
 from croupier._base.plan import Plan
-from croupier._base.stream import epochs_of
+from croupier._base.stream import Stream, epochs_of
 
 
 class Router(Protocol):
@@ -27,6 +27,9 @@ class Router(Protocol):
 
     def draws(self, epoch: int, dealt: range | Ints) -> Ints: ...
 
+    def find(self, stream: Stream, sample: int, source: int, turns: range) -> Iterable[int]:
+        """Those of a source's turns on which its stream gives the sample."""
+
 
 class Mixture(Plan):
     """A plan whose `mixer` gives each position a source, and a place in that source's stream."""
@@ -35,6 +38,9 @@ class Mixture(Plan):
 
     def draws(self, epoch: int, dealt: range | Ints) -> Ints:
         return self.mixer.draws(epoch, dealt)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return find_in_sources(self, sample, epoch, positions, self.mixer.find)
 
     def _mix_by(self, mixer: Router) -> None:
         self.mixer, sources = mixer, self.facts.sources
@@ -91,6 +97,10 @@ class Mixer:
         stop = min(start + len(dealt), 2**63 - 1)
         return self._drawn_before[phase] + self._trees[phase].count(self._keys[phase], stop)
 
+    @staticmethod
+    def find(stream: Stream, sample: int, source: int, turns: range) -> Iterable[int]:
+        return stream.find(sample, turns)
+
     def _locate(self, epoch: int) -> tuple[int, int]:
         self._require_in_range(epoch)
         phase = bisect_right(self._epochs, epoch) - 1
@@ -104,22 +114,41 @@ class Mixer:
             )
 
 
+def find_in_sources(
+    mix: Plan, sample: int, epoch: int, positions: range, find: Callable[..., Iterable[int]]
+) -> Iterator[int]:
+    """`Plan.find` for a mix. A source's count of draws rises at the position of each turn."""
+
+    def turns_through(source: int, position: int) -> int:
+        return int(mix.draws(epoch, range(position + 1))[source])
+
+    ends = (mix.draws(epoch, range(end)).tolist() for end in (positions.start, positions.stop))
+    for source, turns in enumerate(map(range, *ends)):
+        for turn in find(Stream(mix.facts.sources[source]), sample, source, turns):
+            key = functools.partial(turns_through, source)
+            yield positions[bisect_right(positions, turn, key=key)]
+
+
 @functools.lru_cache(maxsize=16)
 def _zeros(count: int) -> Ints:
     """Shared, since a run may hold thousands of mixes."""
     return arrays.shared(np.zeros(count, np.int64))
 
 
-def source_weights(name: str, weights: ArrayLike, sizes: Sequence[int]) -> Numbers:
+def source_weights(
+    name: str, weights: ArrayLike, sizes: Sequence[int], names: Sequence[str] = ()
+) -> Numbers:
     """Checks the weights of sources with these sizes."""
-    checked = arrays.amounts(name, weights)
+    checked = arrays.amounts(name, checks.by_name(name, weights, names))
     if len(checked) != len(sizes):
         raise ValueError(
             f"{name} has {len(checked)} entries for {len(sizes)} sources; give one for each"
         )
     if len(sizes) and not checked.any():
         raise ValueError(f"{name} are all 0; give some source a weight above 0")
-    arrays.refuse(name, checked, (checked > 0) & np.equal(sizes, 0), "0 for an empty source")
+    for at in np.flatnonzero((checked > 0) & np.equal(sizes, 0)).tolist():
+        entry = f"{name}[{names[at] if names else at!r}]"
+        raise ValueError(f"{entry} is {checked[at]}, but {name} must be 0 for an empty source")
     return checked
 
 

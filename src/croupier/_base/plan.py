@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.facts import Facts
 from croupier._base.samples import Samples
-from croupier._base.table import Part, Table
+from croupier._base.table import Part, Table, search
 
 
 class Plan(ABC):
@@ -37,6 +37,10 @@ class Plan(ABC):
         """Those of all epochs; or of the first few, where no more can be known or listed."""
         assert self.inner
         return self.inner.samples()
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        """Those of the positions whose items hold the sample. A lazy plan need not read them."""
+        return search(lambda at: self.table(at, epoch), sample, positions)
 
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         """How many items each of `facts.sources` gives to all earlier epochs and to these positions

@@ -17,6 +17,10 @@ def as_array(values: range | Ints) -> Ints:
     return values
 
 
+def shifted(positions: range, by: int) -> range:
+    return range(positions.start + by, positions.stop + by)
+
+
 def in_chunks(samples: Samples) -> Iterator[Ints]:
     return (as_array(piece[chunk]) for piece in samples for chunk in chunks(len(piece)))
 

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ class Epochs(Protocol):
 
     def length(self, epoch: int) -> int: ...
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table: ...
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]: ...
 
 
 def epochs_of(source: Epochs, draws: int) -> float:
@@ -65,6 +67,18 @@ class Stream:
         """Where the first `count` items end. It plans no epoch beyond them."""
         epoch, position = self.locate(count - 1) if count else (self._first, -1)
         return epoch, position + 1
+
+    def find(self, sample: int, draws: range) -> Iterator[int]:
+        """Those of these items that hold the sample."""
+        draw = draws.start
+        while draw < draws.stop:
+            epoch, position = self.locate(draw)
+            positions = range(self._plan.length(epoch))[position : position + draws.stop - draw]
+            found = [draw - position + at for at in self._plan.find(sample, epoch, positions)]
+            yield from found
+            if not (found or position) and self._plan.facts.same_samples and epoch > self._first:
+                return  # no later epoch has it
+            draw += len(positions)
 
     def table(self, draws: Ints, start: int = 0, part: Part | None = None) -> Table:
         """These items, counting from item `start`."""

@@ -8,6 +8,12 @@ from croupier._base import arrays, exact
 from croupier._base.arrays import Ints
 
 
+def strike(items: Ints, dealt: Ints) -> tuple[Ints, Ints]:
+    """The positions of the items that are left, and the dealt samples that are not among them."""
+    is_dealt = earliest(items, dealt)
+    return np.flatnonzero(~is_dealt), dealt[~earliest(dealt, items[is_dealt])]
+
+
 def earliest(items: Ints, dealt: Ints) -> NDArray[np.bool_]:
     """Marks an item for each dealt sample: its earliest copy that has no mark yet, if any."""
     if (top := int(max(items.max(initial=0), dealt.max(initial=0))) + 1) <= 8 * len(items):

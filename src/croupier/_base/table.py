@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from croupier import _kernels
-from croupier._base.arrays import Ints, Numbers
+from croupier._base.arrays import Ints, Numbers, chunks
 from croupier._base.exact import offsets_of
 
 # What kind of batch a row is, as bits. One table may hold several kinds, since plans can be mixed.
@@ -89,6 +89,19 @@ def spans(starts: Ints, sizes: Ints, part: Part | None) -> tuple[Ints, Ints]:
         return (starts[:, None] + places).ravel(), np.arange(len(starts) + 1) * len(places)
     rows = [start + part(size) for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
     return np.concatenate([starts[:0], *rows]), offsets_of(np.array([*map(len, rows)], np.int64))
+
+
+def search(read: Callable[[Ints], Table], sample: int, positions: range) -> Iterator[int]:
+    """Those of the positions whose rows hold the sample."""
+    if len(positions) > 10**8:
+        raise ValueError(
+            f"this plan cannot be inverted, and {len(positions):,} items are too many to search, "
+            "the limit being 100,000,000; search a shorter epoch, such as cycle gives"
+        )
+    for chunk in chunks(len(positions), 4096):
+        rows = read(np.arange(chunk.start, chunk.stop, dtype=np.int64) + positions.start)
+        found = np.searchsorted(rows.offsets, np.flatnonzero(rows.samples == sample), side="right")
+        yield from (np.unique(found) - 1 + positions[chunk.start]).tolist()
 
 
 def _are_equal(sizes: Ints) -> bool:

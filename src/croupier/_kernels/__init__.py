@@ -13,6 +13,7 @@ from croupier._kernels._draws import (
     exponentials,
     hashes,
     permute,
+    position_of,
 )
 from croupier._kernels._packs import fill, pack_in_turn, pack_loosely, pack_tightly
 from croupier._kernels._rows import count_mates, cut, gather, group, pack, sum_rows
@@ -42,6 +43,7 @@ __all__ = [
     "pack_loosely",
     "pack_tightly",
     "permute",
+    "position_of",
     "price_edges",
     "sum_rows",
 ]

@@ -11,6 +11,9 @@ def hashes(key: int, counters: ArrayLike) -> NDArray[np.uint64]:
 def permute(key: int, size: int, positions: ArrayLike) -> _Ints:
     """What the permutation of `range(size)` that `key` picks holds at these positions."""
 
+def position_of(key: int, size: int, value: int) -> int:
+    """The inverse of `permute`."""
+
 def draw_cards(key: int, decks: _Ints, sizes: _Ints, draws: _Ints) -> _Ints:
     """Card number `draws[i]` of deck `decks[i]`, which is reshuffled every `sizes[i]` draws."""
 

@@ -16,6 +16,7 @@ cdef extern from "draws.h" nogil:
     ctypedef struct cr_drain:
         pass
     void cr_permute(uint64_t, int64_t, int64_t*, int64_t)
+    int64_t cr_position_of(uint64_t, int64_t, int64_t)
     void cr_draw_cards(uint64_t, const int64_t*, const int64_t*, int64_t*, int64_t)
     void cr_deal_hands(uint64_t, int64_t, int64_t, int64_t, int64_t, int64_t*, int64_t*, int64_t*)
     void cr_exponentials(uint64_t, double*, int64_t)
@@ -63,6 +64,11 @@ def permute(uint64_t key, int64_t size, positions):
     with nogil:
         cr_permute(key, size, &out[0], out.shape[0])
     return result
+
+
+def position_of(uint64_t key, int64_t size, int64_t value):
+    require(0 <= value < size <= MAX_SIZE, "a value below a size of at most 2**62")
+    return cr_position_of(key, size, value)
 
 
 def draw_cards(uint64_t key, Ints decks not None, Ints sizes not None, draws):

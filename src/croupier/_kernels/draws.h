@@ -7,6 +7,9 @@
 /* Replaces each value, below `size`, by its image under the permutation that `key` picks. */
 void cr_permute(uint64_t key, int64_t size, int64_t *values, int64_t count);
 
+/* The inverse of `cr_permute`, for one value. */
+int64_t cr_position_of(uint64_t key, int64_t size, int64_t value);
+
 /* Replaces each draw number by the card drawn from its deck, which is reshuffled at each pass. */
 void cr_draw_cards(uint64_t key, const int64_t *decks, const int64_t *sizes, int64_t *draws,
                    int64_t count);

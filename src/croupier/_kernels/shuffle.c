@@ -48,11 +48,16 @@ VECTORISED static int64_t encipher(const network *net, int64_t *values, int coun
     return largest;
 }
 
-static void permute_by_network(uint64_t key, int64_t size, int64_t *values, int64_t count) {
+static network network_of(uint64_t key, int64_t size) {
     network net;
     net.bits = bit_length(size - 1) / 2;
     net.rows = (uint32_t)((size - 1) >> net.bits) + 1;
     for (int round = 0; round < ROUNDS; round++) net.keys[round] = hash64(key, round) >> 32;
+    return net;
+}
+
+static void permute_by_network(uint64_t key, int64_t size, int64_t *values, int64_t count) {
+    const network net = network_of(key, size);
     for (int64_t first = 0; first < count; first += BLOCK) {
         const int block = (int)MIN(count - first, BLOCK);
         if (encipher(&net, values + first, block) < size) continue;
@@ -73,6 +78,27 @@ static void permute_by_table(uint64_t key, int64_t size, int64_t *values, int64_
 
 void cr_permute(uint64_t key, int64_t size, int64_t *values, int64_t count) {
     (size <= TABLE_SIZE ? permute_by_table : permute_by_network)(key, size, values, count);
+}
+
+int64_t cr_position_of(uint64_t key, int64_t size, int64_t value) {
+    if (size <= TABLE_SIZE) { /* the position is the last on the value's cycle */
+        int64_t position, next = value;
+        do position = next, permute_by_table(key, size, &next, 1);
+        while (next != value);
+        return position;
+    }
+    const network net = network_of(key, size);
+    const uint32_t mask = ((uint32_t)1 << net.bits) - 1;
+    do {
+        uint32_t row = (uint32_t)(value >> net.bits), column = (uint32_t)value & mask;
+        for (int round = ROUNDS - 2; round >= 0; round -= 2) {
+            column = (column - mix32(row ^ net.keys[round + 1])) & mask;
+            row -= (uint32_t)((uint64_t)mix32(column ^ net.keys[round]) * net.rows >> 32);
+            row = MIN(row, row + net.rows);
+        }
+        value = (int64_t)row << net.bits | column;
+    } while (value >= size);
+    return value;
 }
 
 void cr_draw_cards(uint64_t key, const int64_t *decks, const int64_t *sizes, int64_t *draws,

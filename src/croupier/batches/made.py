@@ -1,6 +1,7 @@
 """Batches from a user's function."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class _Made(CachedBatches):
 
     def __init__(self, maker: Maker) -> None:
         super().__init__(Call(batches_from, maker.make, name=maker.name), makers=(maker,))
-        self._maker = maker
+        self._maker, maker.ask = maker, partial(whole, self)
         first = whole(self, 0).samples  # so that a bad function fails at construction
         self.facts = self.facts._replace(bound=int(first.max(initial=0)) + 1)
 

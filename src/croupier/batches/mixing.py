@@ -1,7 +1,7 @@
 """Mixtures of whole batches."""
 
-from collections.abc import Iterable
-from itertools import compress
+from collections.abc import Iterable, Mapping
+from itertools import compress, starmap
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from croupier.public import Batches, batches_of
 
 @operation
 def mix_batches(
-    plans: Iterable[Batches],
+    plans: Iterable[Batches] | Mapping[str, Batches],
     weights: ArrayLike | None = None,
     *,
     num_batches: int | None = None,
@@ -28,16 +28,15 @@ def mix_batches(
     """`mix` for whole batches: each batch comes from one source, in exact shares.
 
     Args:
-        plans: The sources. Each runs through its own epochs.
+        plans: The sources, in a list or in a dict by name. Each runs through its own epochs.
         weights: Their shares of the batches; by default their lengths in epoch 0.
         num_batches: The batches in an epoch; by default the total of the sources with a weight.
         seed: Decides where in each stretch a source's batch falls.
     """
-    sources = [
-        batches_of(f"plans[{at}]", each) for at, each in enumerate(checks.listed("plans", plans))
-    ]
+    names, labelled = checks.named("plans", plans)
+    sources = list(starmap(batches_of, labelled.items()))
     sizes = [source.length(0) for source in sources]
-    weights = None if weights is None else source_weights("weights", weights, sizes)
+    weights = None if weights is None else source_weights("weights", weights, sizes, names)
     num_batches, seed = checks.optional_count("num_batches", num_batches), seeds.check_seed(seed)
     call = Call(
         mix_batches,
@@ -46,6 +45,7 @@ def mix_batches(
         num_batches=num_batches,
         seed=seed,
     )
+    call.names = names
     shares = np.array(sizes, np.int64) if weights is None else weights
     size = default_size("num_batches", num_batches, sizes, shares)
     require_one_numbering(compress(sources, shares))
@@ -57,7 +57,8 @@ class _Mixed(Mixture, BatchPlan):
         self, call: Call, plans: list[BatchPlan], weights: Numbers, size: int, seed: Seed
     ) -> None:
         self._used = [plans[place] for place in np.flatnonzero(weights)]
-        super().__init__(call, None, self._used, same_length=True, sources=plans)
+        names = dict(zip(plans, call.names, strict=False)) if call.names else {}
+        super().__init__(call, None, self._used, same_length=True, sources=plans, names=names)
         self._plans, self._size = plans, size
         self._mix_by(Mixer({0: weights}, size, seed))
 

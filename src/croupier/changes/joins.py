@@ -70,28 +70,44 @@ class Stock(NamedTuple):
         draws.update(self.surplus)
         return draws
 
-    def join(self, new: Plan) -> Stock:
-        """The stock of the order `new`, if it can take over here."""
+    def join(self, new: Plan, names: Mapping[Plan, str]) -> Stock:
+        """The stock of the order `new`, if it can take over here. `names` are those so far."""
         old = self.order
         if new == old:
             return self
+        draws = self.draws()
         if isinstance(old, Mixture) and isinstance(new, Mixture) and type(old) is type(new):
-            stock = self._join_mixes(old, new)
+            stock = self._join_mixes(old, new, names, draws)
         else:
             stock = self._join_others(_plain("the plan", old), _plain("new", new))
-        surplus = self.draws()
-        surplus.subtract(stock.draws())
-        return stock._replace(surplus=surplus)
+        draws.subtract(stock.draws())
+        return stock._replace(surplus=draws)
 
-    def _join_mixes(self, old: Mixture, new: Mixture) -> Stock:
+    def _join_mixes(
+        self, old: Mixture, new: Mixture, names: Mapping[Plan, str], draws: Counter[Plan]
+    ) -> Stock:
+        """A source that carries on another's name gets its `draws` too, as a share of a pass."""
         _require_distinct("the plan", old.facts.sources)
         _require_distinct("new", new.facts.sources)
-        accounts = (self.ledger or Ledger(old, {}, 0, 0)).accounts(self.epoch, self.left)
-        if added := [source for source in new.facts.sources if source not in accounts]:
-            kept = set(new.facts.sources)
-            _require_apart(
-                added, [each for each in accounts if each not in kept and accounts[each].next]
-            )
+        ledger = self.ledger or Ledger(old, {}, 0, 0)
+        accounts, kept = ledger.accounts(self.epoch, self.left), set(new.facts.sources)
+        removed = [each for each in accounts if each not in kept]
+        bearers: dict[str | None, Any] = {name: source for source, name in names.items()}
+        for source in new.facts.sources if removed else ():
+            name, others = new.facts.names.get(source), removed
+            if (former := bearers.get(name)) in removed and _can_carry_on(former, source):
+                others = [each for each in removed if names.get(each) != name]
+                account = accounts[source] = accounts[former].carried(former, source)
+                draws[source] = account.next - len(account.owed)
+            elif source in accounts:
+                continue
+            if _share_samples(source, others):
+                errors.refuse(
+                    f"the new source {name or checks.brief(source)!r} shares samples with one that "
+                    "has been removed, and would begin them again; to carry on with a cleaned or "
+                    "grown order, give both one name, as in cr.mix({'web': order}), and to begin "
+                    "again, keep the old one at weight 0"
+                )
         position = min(old.length(0) - len(self.left), new.length(0))
         ledger = Ledger(new, accounts, self.epoch, position)
         return Stock(new, self.epoch, range(position, new.length(0)), ledger)
@@ -102,10 +118,8 @@ class Stock(NamedTuple):
         checks.holdable("an order that changes in mid-epoch", max(old.size, new.size))
         dealt = old.take_many(self.dealt, self.epoch)
         dealt = dealt if self.strangers is None else np.concatenate([self.strangers, dealt])
-        items = new.items(self.epoch)
-        is_dealt = striking.earliest(items, dealt)
-        strangers = dealt[~striking.earliest(dealt, items[is_dealt])]
-        return Stock(new, self.epoch, np.flatnonzero(~is_dealt), strangers=strangers)
+        left, strangers = striking.strike(new.items(self.epoch), dealt)
+        return Stock(new, self.epoch, left, strangers=strangers)
 
 
 def _plain(name: str, order: Plan) -> OrderPlan:
@@ -137,19 +151,20 @@ def _require_distinct(name: str, sources: Sequence[Plan]) -> None:
         )
 
 
-def _require_apart(added: Sequence[Plan], removed: Sequence[Plan]) -> None:
-    if not removed:
-        return
-    starts, stops = _runs(removed)
+def _can_carry_on(former: Plan, source: Plan) -> bool:
+    are_steady = all(
+        isinstance(each, OrderPlan) and each.facts.same_samples for each in (former, source)
+    )
+    return are_steady and _share_samples(source, [former])
+
+
+def _share_samples(source: Plan, others: Sequence[Plan]) -> bool:
+    if not others:
+        return False
+    (starts, stops), (own_starts, own_stops) = _runs(others), _runs([source])
     by_start = np.argsort(starts)
-    starts, reach = starts[by_start], np.maximum.accumulate(np.append(0, stops[by_start]))
-    for source in added:
-        own_starts, own_stops = _runs([source])
-        if (reach[np.searchsorted(starts, own_stops)] > own_starts).any():
-            errors.refuse(
-                f"the new source {checks.brief(source)} shares samples with one that has been "
-                "removed, and would begin them again; to mean that, keep the old one at weight 0"
-            )
+    reach = np.maximum.accumulate(np.append(0, stops[by_start]))
+    return bool((reach[np.searchsorted(starts[by_start], own_stops)] > own_starts).any())
 
 
 def _runs(sources: Sequence[Plan]) -> tuple[Ints, Ints]:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from croupier._base import checks, striking
 from croupier._base.arrays import Ints
 from croupier._base.mixer import Mixture
 from croupier._base.plan import Plan
+from croupier._base.stream import Stream
+from croupier.plans.order import OrderPlan
 
 _NONE = np.empty(0, np.int64)
 
@@ -19,6 +22,7 @@ class Account(NamedTuple):
 
     owed: Ints = _NONE
     next: int = 0
+    strangers: Mapping[int, Ints] = {}  # samples dealt in a pass by an order that it has replaced
 
     def draws(self, turns: Ints) -> Ints:
         """The draws that it gives on these turns, counted from now."""
@@ -31,7 +35,21 @@ class Account(NamedTuple):
         """After that many turns, of which these draws have not been dealt."""
         owed = self.owed[turns:] if turns < len(self.owed) else _NONE
         owed = np.concatenate([undealt, owed]) if len(undealt) else owed
-        return Account(owed, self.next + max(turns - len(self.owed), 0))
+        return Account(owed, self.next + max(turns - len(self.owed), 0), self.strangers)
+
+    def carried(self, old: OrderPlan, new: OrderPlan) -> Account:
+        """For `new` in place of `old`: of each pass that has begun, it owes what was not dealt."""
+        checks.holdable("a source that is replaced", max(old.size, new.size))
+        passes, owed, strangers = -(-self.next // old.size), [_NONE], {}
+        for number in range(int(self.owed.min(initial=self.next)) // old.size, passes):
+            draws = np.arange(
+                number * old.size, min(self.next, (number + 1) * old.size), dtype=np.int64
+            )
+            dealt = old.stream(np.setdiff1d(draws, self.owed, assume_unique=True))
+            dealt = np.concatenate([self.strangers.get(number, _NONE), dealt])
+            left, strangers[number] = striking.strike(new.items(number), dealt)
+            owed.append(number * new.size + left)
+        return Account(np.concatenate(owed), passes * new.size, strangers)
 
 
 class Ledger:
@@ -49,6 +67,15 @@ class Ledger:
     def by_source(self, positions: Ints, epoch: int) -> Iterator[tuple[Ints, int, Ints]]:
         for slots, source, turns in self._mix.mixer.by_source(positions, epoch):
             yield slots, source, self._own[source].draws(turns - self._turns_before[source])
+
+    def find(self, stream: Stream, sample: int, source: int, turns: range) -> Iterator[int]:
+        (owed, later, _), first = self._own[source], int(self._turns_before[source])
+        if len(due := owed[turns.start - first : turns.stop - first]):
+            found = [*stream.find(sample, range(due.min(), due.max() + 1))]
+            yield from (turns.start + np.flatnonzero(np.isin(due, found))).tolist()
+        shift = later - len(owed) - first
+        draws = range(max(turns.start + shift, later), turns.stop + shift)
+        yield from (draw - shift for draw in stream.find(sample, draws))
 
     def carried(self) -> Mixture:
         """The mix, drawing from this ledger."""

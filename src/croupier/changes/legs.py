@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from croupier._base.arrays import Ints
 from croupier._base.call import OPERATIONS, Call
 from croupier._base.facts import Facts
 from croupier._base.plan import Plan
+from croupier._base.samples import shifted
 from croupier._base.stream import Stream
 from croupier._base.table import Part, Table
 from croupier.changes.stage import Place, Stage
@@ -25,8 +27,7 @@ class Change(NamedTuple):
     skip: int = 0
 
     def __str__(self) -> str:
-        kind = "then" if self.new else f"skip of {self.skip:,}"
-        return f"{kind} at position {self.at.position:,} of epoch {self.at.epoch}"
+        return f"{'then' if self.new else f'skip of {self.skip:,}'} at {self.at}"
 
 
 class Leg:
@@ -66,6 +67,15 @@ class Leg:
         if self._stream:
             return self._stream.table(positions, self._shift(epoch), part)
         return self.stage.table(positions + self._shift(epoch), epoch, part)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = shifted(positions, shift := self._shift(epoch))
+        found = (
+            self._stream.find(sample, places)
+            if self._stream
+            else self.stage.find(sample, epoch, places)
+        )
+        return (at - shift for at in found)
 
     def draws(self, place: Place) -> Counter[Plan]:
         """How many items each source has given to the whole run."""
@@ -112,11 +122,14 @@ class Leg:
             return self.stage, origin
         if self.stage.is_end(origin):  # of an epoch beneath a cycle
             origin = Place(origin.epoch + 1, 0)
-        return Stage(new, self.stage, origin), Place(origin.epoch, 0)
+        return Stage(new, self.stage, origin, self.facts.names), Place(origin.epoch, 0)
 
     def _facts_with(self, new: Facts) -> Facts:
         old = self.facts
         sources = list(dict.fromkeys([*old.sources, *new.sources]))
+        names = {each: old.names[each] for each in old.names if each not in new.names} | {
+            **new.names
+        }
         return Facts.of(
             *(None, [old, new]),
             is_batched=old.is_batched,
@@ -124,6 +137,7 @@ class Leg:
             same_length=self._cycle is not None,
             held=max(old.held, new.held),
             sources=old.sources if sources == old.sources else sources,  # shared among legs
+            names=old.names if [*names.items()] == [*old.names.items()] else names,
         )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from croupier._base import errors
 from croupier._base.arrays import Ints
 from croupier._base.call import Call
 from croupier._base.plan import Plan
-from croupier._base.samples import Samples
-from croupier._base.table import Part, Table
+from croupier._base.samples import Samples, shifted
+from croupier._base.table import Part, Table, search
 from croupier.changes.joins import Stock, draws_of, order_under
 from croupier.plans.batches import BatchPlan, CachedBatches
 from croupier.plans.order import Listed, OrderPlan
@@ -26,6 +26,9 @@ class Place(NamedTuple):
     epoch: int
     position: int
 
+    def __str__(self) -> str:
+        return f"position {self.position:,} of epoch {self.epoch}"
+
 
 class Stage:
     """It numbers the items of its first epoch from 0. Threads may share it.
@@ -34,8 +37,15 @@ class Stage:
     again from the one before.
     """
 
-    def __init__(self, plan: Plan, before: Stage | None = None, place: Place | None = None) -> None:
-        """`plan` takes over from `before`, at a place of that stage."""
+    def __init__(
+        self,
+        plan: Plan,
+        before: Stage | None = None,
+        place: Place | None = None,
+        names: Mapping[Plan, str] = {},
+    ) -> None:
+        """`plan` takes over from `before`, at a place of that stage. `names` are those so far."""
+        self._names = names
         self.plan, self._before, self._place = plan, before, place or Place(0, 0)
         self.epoch, self.is_first = self._place.epoch, before is None
         self._is_midway: bool = before is not None and before._has_dealt(self._place)
@@ -56,6 +66,9 @@ class Stage:
 
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         return self._contents.table(positions, epoch, part)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return self._contents.find(sample, epoch, positions)
 
     def draws(self, place: Place) -> Counter[Plan]:
         """How many items each source has given to the whole run."""
@@ -89,7 +102,7 @@ class Stage:
         if before is None:
             stock = Stock(order, 0, range(order.length(0)))
         else:
-            stock = before.stock_at(self._place).join(order)
+            stock = before.stock_at(self._place).join(order, self._names)
         self._made = contents = _Contents(self.plan, stock)
         is_lazy = isinstance(stock.left, range) and not isinstance(self.plan, CachedBatches)
         self._make_room(1 if is_lazy else order.length(0) + 1)
@@ -136,6 +149,15 @@ class _Contents:
             positions = positions + left.start if isinstance(left, range) else left[positions]
         return self._of(epoch).table(positions, epoch, part)
 
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        if epoch != self._stock.epoch or self._batches:
+            return self._of(epoch).find(sample, epoch, positions)
+        if not isinstance(left := self._stock.left, range):
+            return search(lambda at: self.table(at, epoch, None), sample, positions)
+        return (
+            at - left.start for at in self.later.find(sample, epoch, shifted(positions, left.start))
+        )
+
     def stock_at(self, place: Place) -> Stock:
         plan, taken = self._of(place.epoch), range(place.position)
         if self._batches and isinstance(plan, BatchPlan):
@@ -171,6 +193,10 @@ class _Tail(OrderPlan):
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return self._order.take(positions + self._start, self._epoch)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = shifted(positions, self._start)
+        return (at - self._start for at in self._order.find(sample, self._epoch, places))
 
     def samples(self) -> Samples:
         return self._order.samples()

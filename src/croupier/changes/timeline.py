@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import takewhile
+from operator import attrgetter, eq
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +49,8 @@ class Timeline(Plan):
     Timelines that grew from one another share a list of legs, of which each has the first `count`.
     """
 
+    saved: tuple[str, Place] | None = None  # its latest state, which need not be read to be checked
+
     def __init__(self, base: Plan, legs: list[Leg] | None = None, count: int = 1) -> None:
         self.base, self._legs, self._count = base, legs or [Leg(base)], count
         self._last = self._legs[count - 1]
@@ -60,6 +64,22 @@ class Timeline(Plan):
     def legs(self) -> Sequence[Leg]:
         """Those of the changes."""
         return self._legs[1 : self._count]
+
+    @property
+    def count(self) -> int:
+        return self._count - 1
+
+    def leg(self, change: int) -> Leg:
+        return self._legs[change + 1]
+
+    def changes_from(self, place: tuple[int, int]) -> list[Change]:
+        return [leg.change for leg in self._legs[self.before(place)._count : self._count]]
+
+    def with_changes(self, changes: Iterable[Change]) -> Timeline:
+        """With these in place of its own."""
+        changes = sorted(changes, key=attrgetter("at"))
+        same = sum(takewhile(bool, map(eq, changes, self.changes_from((0, 0)))))
+        return reduce(Timeline.added, changes[same:], self._first(same + 1))
 
     @property
     def is_changed(self) -> bool:
@@ -82,12 +102,10 @@ class Timeline(Plan):
         return self._first(count)._appended(change)._resumed(later)
 
     def without(self, change: Change) -> Timeline:
-        first = bisect_left(self._legs, change.at, 1, self._count, key=_AT)
-        changes = [leg.change for leg in self._legs[first : self._count]]
-        if change not in changes:
+        if change not in (changes := self.changes_from(change.at)):
             raise ValueError(f"the plan has no {change}; give one of its .changes")
         changes.remove(change)
-        return self._first(first)._resumed(changes)
+        return self.before(change.at)._resumed(changes)
 
     def length(self, epoch: int) -> int:
         return self._leg_before((epoch + 1, 0)).length(epoch)
@@ -106,6 +124,10 @@ class Timeline(Plan):
         return Table.merge(
             [(slots[run], leg.table(positions[run], epoch, part)) for leg, run in runs]
         )
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        for span in self.spans(epoch, positions) if positions else ():
+            yield from span.leg.find(sample, epoch, span.positions)
 
     def samples(self) -> Samples:
         for plan in self.in_force_from((0, 0)):

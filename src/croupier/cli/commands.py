@@ -18,7 +18,7 @@ from croupier.reporting.extras import from_extra
 from croupier.reporting.presenting import Report
 from croupier.reporting.report import measure
 from croupier.reporting.tables import grids
-from croupier.reporting.walk import MOST_SAMPLES, Walk, size_of, timeline_of, too_long
+from croupier.reporting.walk import timeline_of
 
 app = Typer(
     help="See what a sampling plan will do, and which samples come when.",
@@ -132,10 +132,8 @@ def find(
                 f"--sample is {sample}, but the manifest has {run.files.size:,} rows, from 0"
             )
         plan, epoch = run.sampler.plan, run.sampler.epoch
-        if (size := size_of(timeline_of(run.sampler), epoch)) > MOST_SAMPLES:
-            raise too_long(size)
-        announce("Walking the epoch")
-        places = Walk(run.sampler, epoch).places_of(sample)
+        announce("Searching the epoch")
+        places = list(run.sampler.deal(epoch).places_of(sample))
     if as_json:
         found = [{"step": step, "rank": rank} for step, rank in places]
         terminal.say_json({"sample": sample, "epoch": epoch, "places": found})

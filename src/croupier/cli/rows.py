@@ -7,9 +7,10 @@ from decimal import Decimal
 from typing import Any
 
 from croupier._base import checks
+from croupier._base.checks import printable
 from croupier.cli.function import users_code
 from croupier.cli.run import Run
-from croupier.reporting.tables import Grid, printable
+from croupier.reporting.tables import Grid
 from croupier.tokens import Sequences
 
 

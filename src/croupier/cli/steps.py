@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from croupier import Sampler, StateError
 from croupier.sampler.deal import Deal
@@ -52,11 +52,4 @@ def after_state(sampler: Sampler, path: Path) -> Step:
 
 def _hands(deal: Deal, step: int) -> list[list[list[int]]]:
     ranks = range(deal.world_size)
-    return [_batches(deal.step(step, r)) if step < deal.steps_of(r) else [] for r in ranks]
-
-
-def _batches(step: Any) -> list[list[int]]:
-    """A sampler yields an index, a batch or a list of batches."""
-    if not isinstance(step, list):
-        return [[step]]
-    return step if isinstance(step[0], list) else [step]
+    return [deal.batches(step, r) if step < deal.steps_of(r) else [] for r in ranks]

@@ -15,7 +15,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from croupier.reporting.tables import Grid, printable
+from croupier._base.checks import printable
+from croupier.reporting.tables import Grid
 
 _UNLIMITED = 100_000  # the width of a file or a pipe
 _GAP = 3  # between columns

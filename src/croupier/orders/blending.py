@@ -24,7 +24,8 @@ class Blend(OrderPlan):
         **facts: Any,
     ) -> None:
         self._used = [sources[place] for place in np.flatnonzero(is_used)]
-        super().__init__(call, size, None, self._used, sources=sources, **facts)
+        names = dict(zip(sources, call.names, strict=False)) if call.names else {}
+        super().__init__(call, size, None, self._used, sources=sources, names=names, **facts)
         self._orders, self._shares = sources, shares
 
     def samples(self) -> Samples:

@@ -1,19 +1,23 @@
 """Weights for a mixture that wears out no source."""
 
 import math
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Mapping, Sized
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from croupier._base import arrays, checks
-from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier.orders.sources import parts
+from croupier._base.arrays import ArrayLike, Numbers
 
 
 def cap_weights(
-    weights: ArrayLike, sizes: Iterable[int | Sized], *, draws: int, passes: float | ArrayLike
-) -> Ints:
+    weights: ArrayLike,
+    sizes: Iterable[int | Sized] | Mapping[str, int | Sized],
+    *,
+    draws: int,
+    passes: float | ArrayLike,
+) -> Any:
     """Each source's number of draws: by weight, but no more than `passes` over it.
 
     They sum to `draws`, so `mix(sources, capped, size=draws)` makes exactly these in an epoch.
@@ -26,11 +30,20 @@ def cap_weights(
 
     Args:
         weights: The shares wanted, in any unit. A source with weight 0 gets no draw.
-        sizes: Each source's size, or the sources.
+        sizes: Each source's size, or the sources. Of a dict by name, the result is one too.
         draws: How many the whole run makes.
         passes: One number, or one for each source.
     """
-    lengths, draws = [len(part) for part in parts(sizes)], checks.count("draws", draws)
+    names, labelled = checks.named("sizes", sizes)
+    lengths = [
+        len(each) if checks.is_many(each) else checks.count(name, each)
+        for name, each in labelled.items()
+    ]
+    weights, passes = (
+        checks.by_name("weights", weights, names),
+        checks.by_name("passes", passes, names),
+    )
+    draws = checks.count("draws", draws)
     if not checks.is_many(passes):
         passes = [checks.number("passes", passes)] * len(lengths)
     shares = _decimals("weights", arrays.amounts("weights", weights), len(lengths))
@@ -52,7 +65,7 @@ def cap_weights(
         counts[at], remainders[at] = divmod(draws * shares[at], weight)
     largest = sorted(remainders, key=remainders.__getitem__, reverse=True)
     counts[largest[: draws - sum(counts[largest].tolist())]] += 1
-    return counts
+    return dict(zip(names, counts.tolist(), strict=True)) if names else counts
 
 
 def _decimals(name: str, values: Numbers, sources: int) -> list[Fraction]:

@@ -1,5 +1,7 @@
 """Mixtures without replacement."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from croupier import _kernels
@@ -8,7 +10,7 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
 from croupier._base.grouping import runs
-from croupier._base.mixer import whole_weights
+from croupier._base.mixer import Mixer, find_in_sources, whole_weights
 from croupier._base.seeds import Seed
 from croupier.orders.blending import Blend
 from croupier.plans.order import OrderPlan
@@ -37,6 +39,9 @@ class Drain(Blend):
             for run in runs(sources):
                 result[slots[run]] = self._orders[sources[run.start]].take(draws[run], epoch)
         return result
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return find_in_sources(self, sample, epoch, positions, Mixer.find)
 
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         fits = (epoch + 1) * self.size < 2**63

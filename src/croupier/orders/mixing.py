@@ -1,7 +1,7 @@
 """Mixtures of orders."""
 
 from collections.abc import Iterable, Mapping
-from itertools import compress
+from itertools import compress, starmap
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from croupier.orders.blending import Blend
 from croupier.orders.draining import Drain
 from croupier.orders.numbering import require_one_numbering
 from croupier.plans.order import OrderPlan
-from croupier.public import Order, orders_of
+from croupier.public import Order, order_of
 
 
 @operation
 def mix(
-    orders: Iterable[Order],
+    orders: Iterable[Order] | Mapping[str, Order],
     weights: ArrayLike | None = None,
     *,
     size: int | None = None,
@@ -40,7 +40,7 @@ def mix(
         5
 
     Args:
-        orders: The sources.
+        orders: The sources, in a list or in a dict by name. Weights may then go by name too.
         weights: Their shares, in any unit. Without them, an epoch holds every sample once.
         size: The draws in an epoch; by default the total length of the sources with a weight.
         seed: Decides where in each stretch a source's draw falls.
@@ -50,9 +50,10 @@ def mix(
             shares hold until a source runs out, and the others then keep their ratio. It excludes
             `size` and `phases`.
     """
-    sources = orders_of(orders)
+    names, labelled = checks.named("orders", orders)
+    sources = list(starmap(order_of, labelled.items()))
     sizes = [source.size for source in sources]
-    weights = None if weights is None else source_weights("weights", weights, sizes)
+    weights = None if weights is None else source_weights("weights", weights, sizes, names)
     size, seed = checks.optional_count("size", size), seeds.check_seed(seed)
     lengths = None if lengths is None else arrays.amounts("lengths", lengths)
     replacement = checks.flag("replacement", replacement)
@@ -61,7 +62,7 @@ def mix(
             f"replacement=False excludes {'phases' if phases else 'size'}, since each epoch holds "
             "every sample once; use .cycle(size) for other epochs, and .then for new weights"
         )
-    changes = _check_phases({} if phases is None else phases, sizes, size)
+    changes = _check_phases({} if phases is None else phases, sizes, names, size)
     call = Call(
         *(mix, [source.call for source in sources]),
         weights=weights,
@@ -71,10 +72,13 @@ def mix(
         phases=changes or None,
         replacement=replacement,
     )
+    call.names = names
     natural = {0: np.array(sizes, np.int64)}
     given = changes if weights is None else {0: weights, **changes}
     if lengths is not None:
-        means = _mean_lengths(sources, np.any([*(natural | given).values()], axis=0), lengths)
+        means = _mean_lengths(
+            sources, list(labelled), np.any([*(natural | given).values()], axis=0), lengths
+        )
         given = {epoch: exact.normalised(shares) / means for epoch, shares in given.items()}
     schedule = natural | given
     for shares in schedule.values():
@@ -85,7 +89,9 @@ def mix(
     return Order(Drain(call, sources, schedule[0], size, seed))
 
 
-def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[int, Numbers]:
+def _check_phases(
+    phases: object, sizes: list[int], names: list[str], size: int | None
+) -> dict[int, Numbers]:
     if not isinstance(phases, Mapping):
         raise TypeError(f"phases must be a dict, {{epoch: weights}}; got {checks.show(phases)}")
     if phases and size is None:
@@ -94,12 +100,16 @@ def _check_phases(phases: object, sizes: list[int], size: int | None) -> dict[in
             "to add a phase to a running mix, give size=len(old_mix)"
         )
     return {
-        checks.count("an epoch in phases", epoch): source_weights(f"phases[{epoch}]", new, sizes)
+        checks.count("an epoch in phases", epoch): source_weights(
+            f"phases[{epoch}]", new, sizes, names
+        )
         for epoch, new in phases.items()
     }
 
 
-def _mean_lengths(sources: list[OrderPlan], is_used: Numbers, lengths: Numbers) -> Numbers:
+def _mean_lengths(
+    sources: list[OrderPlan], labels: list[str], is_used: Numbers, lengths: Numbers
+) -> Numbers:
     means = np.ones(len(sources))
     for place in np.flatnonzero(is_used):
         for piece in sources[place].samples():
@@ -107,7 +117,7 @@ def _mean_lengths(sources: list[OrderPlan], is_used: Numbers, lengths: Numbers) 
         means[place] = sources[place].mean(lengths)
         if not 1e-300 < means[place] < np.inf:
             raise ValueError(
-                f"orders[{place}] has a mean length of {means[place]}, so it cannot have a share "
+                f"{labels[place]} has a mean length of {means[place]}, so it cannot have a share "
                 "of the lengths; correct lengths, or give it weight 0"
             )
     return means

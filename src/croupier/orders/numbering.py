@@ -7,7 +7,7 @@ from croupier._base.arrays import Ints
 from croupier._base.call import Call
 from croupier._base.plan import Plan
 from croupier._base.samples import Samples
-from croupier.plans.order import FIXED, OrderPlan
+from croupier.plans.order import FIXED, OrderPlan, within
 
 
 class Range(OrderPlan):
@@ -20,6 +20,9 @@ class Range(OrderPlan):
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return positions + self._start
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return within(positions, [sample - self._start])
 
     def as_range(self) -> range:
         return range(self._start, self.facts.bound)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from functools import cached_property
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from croupier._base.call import Call, operation
 from croupier._base.grouping import slots_by_value
 from croupier._base.samples import Samples
 from croupier.orders.numbering import Range, require_one_numbering
-from croupier.plans.order import ChunkSource, Listed, OrderPlan
-from croupier.public import Order, orders_of
+from croupier.plans.order import ChunkSource, Listed, OrderPlan, within
+from croupier.public import Order, order_of
 
 
 @operation
@@ -51,13 +52,24 @@ def where(mask: ArrayLike) -> Order:
     return Order(Listed(Call(where, checked), np.flatnonzero(checked)))
 
 
-def parts(sizes: Iterable[int | Sized]) -> list[Order]:
+@overload
+def parts(sizes: Mapping[str, int | Sized]) -> dict[str, Order]: ...  # type: ignore[overload-overlap]
+@overload
+def parts(sizes: Iterable[int | Sized]) -> list[Order]: ...
+def parts(sizes: Any) -> Any:
     """One `indices` for each dataset of a concatenation, given their sizes or the datasets.
 
     Examples:
         >>> cr.parts([3, 2])
         [indices(3), indices(2, start=3)]
+        >>> cr.parts({"web": 3, "books": 2})["books"]
+        indices(2, start=3)
     """
+    if isinstance(sizes, Mapping):
+        names, labelled = checks.named("sizes", sizes)
+        return dict(
+            zip(names, parts(list(itertools.starmap(_size_of, labelled.items()))), strict=True)
+        )
     entries = checks.listed("sizes", sizes)
     if not any(map(checks.is_many, entries)):
         entries = arrays.counts("sizes", sizes if checks.is_many(sizes) else entries).tolist()
@@ -73,7 +85,10 @@ def parts(sizes: Iterable[int | Sized]) -> list[Order]:
 @operation
 def concat(orders: Iterable[Order]) -> Order:
     """One order after another, in each epoch."""
-    require_one_numbering(sources := orders_of(orders))
+    sources = [
+        order_of(f"orders[{at}]", each) for at, each in enumerate(checks.listed("orders", orders))
+    ]
+    require_one_numbering(sources)
     return Order(_Concat(sources))
 
 
@@ -121,6 +136,10 @@ class _Concat(OrderPlan):
         for owner, slots in slots_by_value(owners):
             result[slots] = self._orders[owner].take(positions[slots] - self._starts[owner], epoch)
         return result
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        for order, start in zip(self._orders, self._starts.tolist(), strict=False):
+            yield from within(positions, (start + at for at in order.find_all(sample, epoch)))
 
     def samples(self) -> Samples:
         for order in self._orders:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,10 +14,11 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
 from croupier._base.plan import Plan
+from croupier._base.samples import shifted
 from croupier._base.stream import Stream, epochs_of
 from croupier._base.table import Part, Table
-from croupier.plans.order import OrderPlan
-from croupier.plans.picking import interleaved
+from croupier.plans.order import OrderPlan, within
+from croupier.plans.picking import interleaved, uninterleaved
 
 
 class BatchPlan(Plan):
@@ -133,6 +134,10 @@ class BatchCycle(BatchPlan):
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         return self.inner.stream.table(positions, epoch * self._size, part)
 
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        start = epoch * self._size
+        return (at - start for at in self.inner.stream.find(sample, shifted(positions, start)))
+
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         inner_epoch, position = self.inner.stream.after(epoch * self._size + len(dealt))
         return self.inner.draws(inner_epoch, range(position))
@@ -157,6 +162,10 @@ class Interleaved(BatchPlan):
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         places = interleaved(positions, self.length(epoch), self._runs)
         return self.inner.table(places, epoch, part)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = self.inner.find(sample, epoch, range(size := self.length(epoch)))
+        return within(positions, (uninterleaved(place, size, self._runs) for place in places))
 
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         if self.facts.held or not self.order:

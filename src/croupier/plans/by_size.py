@@ -1,5 +1,7 @@
 """Batches of consecutive items."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from croupier._base.arrays import Ints
@@ -20,6 +22,7 @@ class BySize(BatchPlan):
             order,
             read_ahead=max(order.facts.read_ahead // size, 1),
             same_length=True,
+            same_samples=order.facts.same_samples and not drop_last,
             same_every_epoch=order.facts.same_every_epoch,
             drops_last=drop_last,
         )
@@ -36,6 +39,10 @@ class BySize(BatchPlan):
         starts = positions * self.size
         places, offsets = spans(starts, np.minimum(self.inner.size - starts, self.size), part)
         return Table(self.inner.take_many(places, epoch), offsets, PLAIN)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = range(self.inner.size)[positions.start * self.size : positions.stop * self.size]
+        return {place // self.size for place in self.inner.find(sample, epoch, places)}
 
     def taken(self, epoch: int, count: int) -> range:
         return range(self.inner.size if count == self._count > 0 else count * self.size)

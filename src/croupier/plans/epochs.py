@@ -1,14 +1,15 @@
 """Orders that read another's epochs differently: end to end, or always the same one."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.grouping import slots_by_value
-from croupier._base.samples import Samples
-from croupier._base.stream import epochs_of
+from croupier._base.samples import Samples, shifted
+from croupier._base.stream import Stream, epochs_of
 from croupier.plans.order import FIXED, OrderPlan, Rereading
 
 
@@ -27,6 +28,10 @@ class Cycle(Rereading):
     def take(self, positions: Ints, epoch: int) -> Ints:
         first_epoch, start = self._locate(epoch, 0)
         return self.inner.stream(positions + start, first_epoch)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        start = epoch * self.size
+        return (at - start for at in Stream(self.inner).find(sample, shifted(positions, start)))
 
     def _locate(self, epoch: int, position: int) -> tuple[int, int]:
         return divmod(epoch * self.size + position, self.inner.size or 1)
@@ -61,6 +66,9 @@ class AtEpoch(OrderPlan):
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return self.inner.take(positions, self._epoch)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return self.inner.find(sample, self._epoch, positions)
 
     def samples(self) -> Samples:
         return self.inner.samples() if self.inner.facts.same_samples else self.walk()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,6 +52,9 @@ class OrderPlan(Plan):
 
     def samples(self) -> Samples:
         return self.walk()
+
+    def find_all(self, sample: int, epoch: int) -> Iterable[int]:
+        return self.find(sample, epoch, range(self.size))
 
     def take_many(self, positions: range | Ints, epoch: int) -> Ints:
         """`take` in chunks, which keeps the intermediate arrays in the cache."""
@@ -117,7 +120,16 @@ class Listed(OrderPlan):
 
     def __init__(self, call: Call, values: Numbers) -> None:
         super().__init__(call, len(values), bound=int(values.max(initial=0)) + 1, **FIXED)
-        self._values = values
+        self._values, self._found = values, dict[int, list[int]]()
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return self._values[positions].astype(np.int64, copy=False)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        if sample not in self._found:  # it is asked again for each pass and change
+            self._found = {sample: np.flatnonzero(self._values == sample).tolist()}
+        return within(positions, self._found[sample])
+
+
+def within(positions: range, found: Iterable[int]) -> list[int]:
+    return [at for at in found if at in positions]

@@ -1,6 +1,7 @@
 """One order read at other positions. Shuffles and slices are both of this kind."""
 
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,32 +9,37 @@ from croupier._base import errors
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.samples import Samples, first_beyond, in_chunks
-from croupier.plans.order import FIXED, ChunkSource, OrderPlan, Rereading
+from croupier.plans.order import FIXED, ChunkSource, OrderPlan, Rereading, within
 
 _MOST_COMPARED = 10**6
 
 
 class Rearranged(Rereading):
-    """Reads every position of `inner` equally often in an epoch, at `locate(positions, epoch)`."""
+    """Reads every position of `inner` equally often in an epoch."""
 
-    def __init__(
-        self,
-        call: Call,
-        inner: OrderPlan,
-        size: int,
-        locate: Callable[[Ints, int], Ints],
-        *,
-        by_epoch: bool = False,
-    ) -> None:
+    _by_epoch = False  # at other positions in each
+
+    def __init__(self, call: Call, inner: OrderPlan, size: int) -> None:
         super().__init__(call, size, inner)
         self.facts = inner.facts._replace(
-            same_every_epoch=inner.facts.same_every_epoch and not by_epoch,
+            same_every_epoch=inner.facts.same_every_epoch and not self._by_epoch,
             repeats=inner.facts.repeats or size > inner.size,
         )
-        self._locate, self._by_epoch = locate, by_epoch
+
+    @abstractmethod
+    def _locate(self, positions: Ints, epoch: int) -> Ints:
+        """The places in `inner` that these positions read."""
+
+    @abstractmethod
+    def _readers(self, place: int, epoch: int) -> Iterable[int]:
+        """The inverse."""
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return self.inner.take(self._locate(positions, epoch), epoch)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = self.inner.find_all(sample, epoch)
+        return within(positions, (at for place in places for at in self._readers(place, epoch)))
 
     def samples_at(self, positions: ChunkSource) -> Samples:
         if self._by_epoch:
@@ -41,11 +47,44 @@ class Rearranged(Rereading):
         return self.inner.samples_at(lambda: (self._locate(at, 0) for at in positions()))
 
 
+class RepeatEach(Rearranged):
+    """`order.repeat_each(times)`."""
+
+    def _locate(self, positions: Ints, epoch: int) -> Ints:
+        return positions // (self.size // (self.inner.size or 1) or 1)
+
+    def _readers(self, place: int, epoch: int) -> range:
+        times = self.size // self.inner.size
+        return range(place * times, (place + 1) * times)
+
+
+class InterleavedOrder(Rearranged):
+    """`order.interleave(runs)`."""
+
+    def __init__(self, call: Call, inner: OrderPlan, runs: int) -> None:
+        super().__init__(call, inner, inner.size)
+        self._runs = runs
+
+    def _locate(self, positions: Ints, epoch: int) -> Ints:
+        return interleaved(positions, self.size, self._runs)
+
+    def _readers(self, place: int, epoch: int) -> list[int]:
+        return [uninterleaved(place, self.size, self._runs)]
+
+
 def interleaved(positions: Ints, size: int, runs: int) -> Ints:
     """Where each position reads when `size` items are cut into runs that take turns."""
     length, longer = divmod(size, runs)
     turn, run = positions // runs, positions % runs
     return run * length + np.minimum(run, longer) + turn
+
+
+def uninterleaved(place: int, size: int, runs: int) -> int:
+    length, longer = divmod(size, runs)
+    run, turn = divmod(place, length + 1)
+    if run >= longer:
+        run, turn = divmod(place - longer, length)
+    return turn * runs + run
 
 
 class Picked(OrderPlan):
@@ -69,6 +108,10 @@ class Picked(OrderPlan):
         chosen = self._positions.take(positions, epoch)
         _require_within(self.inner, chosen)  # a user's function can stray in any epoch
         return self.inner.take(chosen, epoch)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = self.inner.find_all(sample, epoch)
+        return (at for place in places for at in self._positions.find(place, epoch, positions))
 
     def samples(self) -> Samples:
         return self.inner.samples_at(lambda: in_chunks(self._positions.samples()))
@@ -120,6 +163,10 @@ class Slice(OrderPlan):
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         return self.inner.take(self._start + positions * self._step, epoch)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        steps = (divmod(at - self._start, self._step) for at in self.inner.find_all(sample, epoch))
+        return within(positions, (at for at, rest in steps if not rest))
 
     def samples(self) -> Samples:
         if self._step == 1 and (run := self.inner.as_range()) is not None:

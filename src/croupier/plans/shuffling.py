@@ -1,5 +1,6 @@
 """Permutations of an order's positions: uniform, or block by block."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
@@ -9,19 +10,10 @@ from croupier._base import arrays, checks, exact, seeds
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
+from croupier._base.samples import in_chunks
 from croupier._base.seeds import Seed
 from croupier.plans.order import OrderPlan
 from croupier.plans.picking import Rearranged
-
-
-def shuffled(
-    call: Call, source: OrderPlan, seed: Seed, blocks: int | Numbers | None, window: int
-) -> OrderPlan:
-    if blocks is None:
-        permutation = _Permutation(source, seed)
-    else:
-        permutation = _BlockPermutation(source, seed, blocks, window)
-    return Rearranged(call, source, source.size, permutation, by_epoch=True)
 
 
 def check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
@@ -36,17 +28,23 @@ def check_blocks(blocks: int | ArrayLike, size: int) -> int | Numbers:
     return sizes
 
 
-class _Permutation:
-    """Gives the place in `source` that each position reads in an epoch."""
+class Shuffled(Rearranged):
+    """`order.shuffle(seed)`."""
 
-    def __init__(self, source: OrderPlan, seed: Seed) -> None:
-        self._size, self._source, self._seed = source.size, source, seed
+    _by_epoch = True
+
+    def __init__(self, call: Call, inner: OrderPlan, seed: Seed) -> None:
+        super().__init__(call, inner, inner.size)
+        self._seed = seed
 
     def _key(self, purpose: str, epoch: int) -> int:
-        return seeds.key(self._seed, f"{purpose} {self._source.call.fingerprint}", epoch)
+        return seeds.key(self._seed, f"{purpose} {self.inner.call.fingerprint}", epoch)
 
-    def __call__(self, positions: Ints, epoch: int) -> Ints:
-        return _kernels.permute(self._key("shuffle", epoch), self._size, positions)
+    def _locate(self, positions: Ints, epoch: int) -> Ints:
+        return _kernels.permute(self._key("shuffle", epoch), self.size, positions)
+
+    def _readers(self, place: int, epoch: int) -> Iterable[int]:
+        return [_kernels.position_of(self._key("shuffle", epoch), self.size, place)]
 
 
 class _Shelf(Protocol):
@@ -58,6 +56,9 @@ class _Shelf(Protocol):
     def slot_of(self, positions: Ints) -> Ints: ...
     def origin_of(self, slots: Ints) -> Ints:
         """Where the block in each slot starts in the unshuffled order."""
+
+    def holder_of(self, place: int) -> int:
+        """The slot of the block that holds this place of the unshuffled order."""
 
 
 class _EqualBlocks:
@@ -82,6 +83,12 @@ class _EqualBlocks:
         blocks[is_full] = _kernels.permute(self._key, self.slots - 1, among_full)
         return blocks * self._block
 
+    def holder_of(self, place: int) -> int:
+        if (block := place // self._block) == self.slots - 1:
+            return self._short
+        slot = _kernels.position_of(self._key, self.slots - 1, block)
+        return slot + (slot >= self._short)
+
 
 class _ListedBlocks:
     """Blocks of any sizes, in two tables."""
@@ -102,22 +109,27 @@ class _ListedBlocks:
     def origin_of(self, slots: Ints) -> Ints:
         return self._origins[slots]
 
+    def holder_of(self, place: int) -> int:
+        return int(np.where(self._origins <= place, self._origins, -1).argmax())
 
-class _BlockPermutation(_Permutation):
+
+class BlockShuffled(Shuffled):
     """Shuffles the blocks, and then within each window of them."""
 
-    def __init__(self, source: OrderPlan, seed: Seed, blocks: int | Numbers, window: int) -> None:
-        super().__init__(source, seed)
+    def __init__(
+        self, call: Call, inner: OrderPlan, seed: Seed, blocks: int | Numbers, window: int
+    ) -> None:
+        super().__init__(call, inner, seed)
         self._blocks, self._window = blocks, window
         self._shelves = LastEpoch[_Shelf]()
 
     def _shelve(self, epoch: int) -> _Shelf:
         key = self._key("blocks", epoch)
         if isinstance(self._blocks, int):
-            return _EqualBlocks(self._size, self._blocks, key)
+            return _EqualBlocks(self.size, self._blocks, key)
         return _ListedBlocks(self._blocks, key)
 
-    def __call__(self, positions: Ints, epoch: int) -> Ints:
+    def _locate(self, positions: Ints, epoch: int) -> Ints:
         if not len(positions):
             return positions
         shelf = self._shelves.get(epoch, self._shelve)
@@ -128,3 +140,10 @@ class _BlockPermutation(_Permutation):
         moved = start + _kernels.draw_cards(key, first, size, positions - start)
         slots = shelf.slot_of(moved)
         return shelf.origin_of(slots) + (moved - shelf.start_of(slots))
+
+    def _readers(self, place: int, epoch: int) -> Iterable[int]:
+        shelf = self._shelves.get(epoch, self._shelve)
+        first = shelf.holder_of(place) // self._window * self._window
+        ends = np.array([first, min(first + self._window, shelf.slots)], np.int64)
+        for window in in_chunks(iter([range(*shelf.start_of(ends))])):
+            yield from window[self._locate(window, epoch) == place].tolist()

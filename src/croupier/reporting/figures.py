@@ -52,6 +52,8 @@ class Stage:
     steps: int
     samples: int
     sources: list[Exposure]
+    batch_size: int | None  # of `order.batch`
+    skip: int  # the items left out just before
 
 
 class Shares(NamedTuple):

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from croupier._base.checks import printable
 from croupier.reporting.figures import Exposure, Figures
-from croupier.reporting.tables import heading, printable
+from croupier.reporting.tables import heading
 
 Reports: TypeAlias = Mapping[str, Figures]
 

@@ -46,7 +46,8 @@ class Report(Figures):
         labels: For each label its `name`, `size`, `draws`, and `passes`, which is draws ÷ size.
         sources: Likewise for each source of a mix. What `plan.skip` leaves out does not count.
         stages: For a changed plan, each stretch between its changes: its first `position` and
-            `step`, and its `steps`, `samples` and `sources`.
+            `step`, its `steps`, `samples` and `sources`, its `batch_size` under `order.batch`, and
+            the items that a `skip` leaves out just before it.
     """
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from croupier._base.arrays import Numbers
 from croupier._base.plan import Plan
 from croupier.changes.timeline import Span, Timeline
 from croupier.plans.batches import BatchPlan
+from croupier.plans.by_size import BySize
 from croupier.reporting.figures import Exposure, Shares, Stage
 from croupier.sampler.deal import Deal
 
@@ -25,9 +26,12 @@ class Draws:
 
     def __init__(self, deal: Deal, spans: list[Span], name: Callable[[Plan], str]) -> None:
         self._deal, self._spans = deal, spans
-        self._sources = list(dict.fromkeys(deal.plan.facts.sources))
-        self._names = [*map(name, self._sources)]
-        self._places = {source: place for place, source in enumerate(self._sources)}
+        # Sources that carry one name on are one row, with the size of the last.
+        names, sources = deal.plan.facts.names, deal.plan.facts.sources
+        rows = {names.get(source, source): source for source in sources}
+        self._sources, numbers = list(rows.values()), {key: at for at, key in enumerate(rows)}
+        self._places = {source: numbers[names.get(source, source)] for source in sources}
+        self._names = [names.get(source) or name(source) for source in self._sources]
         self._counts = [np.diff(self._at(span, self._ends(span)), axis=0)[0] for span in spans]
 
     def totals(self) -> list[Exposure]:
@@ -45,6 +49,8 @@ class Draws:
                 steps=stop - first,
                 samples=samples_of(span),
                 sources=list(map(self._exposure, self._columns(span), counts.tolist())),
+                batch_size=span.plan.size if isinstance(span.plan, BySize) else None,
+                skip=self._skip(span),
             )
             for span, counts, (first, stop) in zip(
                 self._spans, self._counts, pairwise(steps), strict=True
@@ -89,6 +95,10 @@ class Draws:
 
     def _exposure(self, place: int, draws: float) -> Exposure:
         return Exposure.of(self._names[place], self._sources[place].length(0), round(draws))
+
+    def _skip(self, span: Span) -> int:
+        there = self._deal.plan.before((span.epoch, span.positions.start + 1))
+        return sum(change.skip for change in there.changes_from((span.epoch, span.positions.start)))
 
     def _step(self, position: int) -> int:
         """The first that begins there or later."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from croupier._base.checks import printable
 from croupier.reporting.figures import Exposure, Figures, Peak, Stage
 
 Grid: TypeAlias = list[list[str]]  # the first row is the header
@@ -10,7 +11,6 @@ Grid: TypeAlias = list[list[str]]  # the first row is the header
 T = TypeVar("T")
 
 _MOST_ROWS, _MOST_STAGES = 24, 12
-_MOST_LETTERS = 48
 
 
 def grids(reports: Mapping[str, Figures]) -> list[Grid]:
@@ -29,12 +29,6 @@ def grids(reports: Mapping[str, Figures]) -> list[Grid]:
 def heading(report: Figures) -> str:
     ranks = "1 rank" if report.world_size == 1 else f"{report.world_size:,} ranks"
     return f"Epoch {report.epoch} on {ranks}"
-
-
-def printable(value: object, most: int | None = _MOST_LETTERS) -> str:
-    """One line that cannot steer a terminal, with its middle left out if it is too long."""
-    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
-    return f"{text[: most // 2]}…{text[1 - most // 2 :]}" if most and len(text) > most else text
 
 
 def as_text(grid: Grid) -> str:
@@ -73,13 +67,23 @@ def _exposures(title: str, exposures: list[Exposure]) -> Grid:
 
 def _stages(stages: Sequence[Stage]) -> Grid:
     def rows(stage: Stage) -> Grid:
-        own = [f"from step {stage.step}", f"{stage.steps:,}", f"{stage.samples:,}", "", "", ""]
+        size = "" if stage.batch_size is None else f"{stage.batch_size:,}"
+        own = [
+            f"from step {stage.step}",
+            f"{stage.steps:,}",
+            f"{stage.samples:,}",
+            size,
+            "",
+            "",
+            "",
+        ]
+        skip = [[f"skip of {stage.skip:,}", *[""] * 6]] if stage.skip else []
         sources = _exposures("", stage.sources)[1:]
-        return [own, *([f"  {name}", "", "", *figures] for name, _, *figures in sources)]
+        return [*skip, own, *([f"  {name}", "", "", "", *figures] for name, _, *figures in sources)]
 
-    header = ["Stage", "Steps", "Samples", "Draws", "Share", "Passes"]
-    width = len(header) if any(stage.sources for stage in stages) else 3
-    return [row[:width] for row in [header, *_ends(stages, _MOST_STAGES, rows)]]
+    header = ["Stage", "Steps", "Samples", "Batch size", "Draws", "Share", "Passes"]
+    columns = [*zip(header, *_ends(stages, _MOST_STAGES, rows), strict=True)]
+    return [*map(list, zip(*(each for each in columns if any(each[1:])), strict=True))]
 
 
 def _ends(items: Sequence[T], most: int, rows: Callable[[T], Grid]) -> Grid:

@@ -70,12 +70,6 @@ class Walk:
     def steps_of_batches(self) -> Ints:
         return self.turns // self.world_size
 
-    def places_of(self, sample: int) -> list[tuple[int, int]]:
-        """The step and the rank of each of its appearances, in order."""
-        slots = np.flatnonzero(self.batches.samples == sample)
-        turns = self.turns[np.searchsorted(self.batches.offsets, slots, side="right") - 1]
-        return [divmod(turn, self.world_size) for turn in sorted(turns.tolist())]
-
 
 def timeline_of(sampler: Sampler) -> Timeline:
     return Timeline.of(plan_of("plan", sampler.plan))

@@ -85,6 +85,11 @@ def _holds_back(own: Pass, loader: Any) -> None:
     own.doubts.append(lambda: "accelerate" * (not getattr(alive(), "end_of_dataloader", True)))
 
 
+def _lists_at_once(own: Pass, iterator: Any) -> None:
+    alive = weakref.ref(iterator)
+    own.doubts.append(lambda: "the loader's batch sampler" * (alive() is not None))
+
+
 def _lists(own: Pass, wrapper: Any) -> None:
     _shards_again("Lightning", lambda _: 2)(own, wrapper)
     own.doubts.append(lambda: "Lightning's sharding")
@@ -95,6 +100,8 @@ _ACCELERATE = _shards_again("accelerator.prepare", lambda shard: shard.num_proce
 CALLERS: dict[str, Callable[[Pass, Any], Deliveries | None]] = {
     "BatchSampler.__iter__": _batches,
     "_MultiProcessingDataLoaderIter._try_put_index": Deliveries,
+    "_BaseDataLoaderIter.__init__": _lists_at_once,
+    "_BaseDataLoaderIter._reset": _lists_at_once,
     "BatchSamplerShard._iter_with_split": _ACCELERATE,
     "BatchSamplerShard._iter_with_no_split": _ACCELERATE,
     "DataLoaderShard.__iter__": _holds_back,

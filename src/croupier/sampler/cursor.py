@@ -6,15 +6,17 @@ from itertools import chain, islice
 from typing import Any, TypeAlias, TypeVar
 
 from croupier._base.errors import StateError
-from croupier.changes import state
 from croupier.changes.stage import Place
 from croupier.changes.timeline import Timeline
+from croupier.public import AnyPlan, plan_of
 from croupier.sampler import callers
 from croupier.sampler.agreement import Agreement
 from croupier.sampler.deal import Deal
+from croupier.sampler.history import History
 from croupier.sampler.options import Options
 from croupier.sampler.passes import Pass, Status
 from croupier.sampler.ranks import Ranks
+from croupier.text import state
 
 T = TypeVar("T")
 # Gives pairs for a pass that has begun: the steps done, and what to yield.
@@ -25,16 +27,20 @@ _MOST_RESTARTS = 9
 class Cursor:
     """A sampler's only mutable part. `move` puts it somewhere, and `run` takes it on from there."""
 
-    def __init__(self, plan: Timeline, options: Options) -> None:
-        self.plan, self.options = plan, options
+    def __init__(self, history: History, options: Options) -> None:
+        self.history, self.options = history, options
         self.ranks = Ranks(options.rank, options.world_size)
         self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
         self.last = self._moved_to = Pass(0)  # the pass that began last, or the place moved to
-        self._checked_from = plan.last_change  # a resume may never come to earlier stages
+        self._checked_from = self.plan.last_change  # a resume may never come to earlier stages
         self.process = os.getpid()  # that made the sampler
         self._agreement = None if self.ranks.given else Agreement()
         self._is_in_epochs = False
         self._restarts: tuple[object, int] = None, 0
+
+    @property
+    def plan(self) -> Timeline:
+        return self.history.timeline
 
     @property
     def now(self) -> Pass:
@@ -91,15 +97,20 @@ class Cursor:
                 self.last = loaded
         self._pin(epoch)
 
-    def load(self, place: Place) -> None:
+    def load(self, saved: object) -> None:
+        place, plan, script = self.history.load(saved)
+        if plan is not self.plan:
+            self.options.check(plan, place)
+            self._checked_from = place
+        self.history.adopt(plan, script)
         new = Pass(*place, is_loaded=True)
         new.pinned_at = 0 if self.now.is_pinned and self.now.epoch == place.epoch else None
         self.move(new)
         if self._agreement and self._agreement.has_notes:
             self._compare(place)
 
-    def replan(self, plan: Timeline) -> None:
-        now = self.now
+    def replan(self, given: AnyPlan) -> None:
+        now, plan = self.now, Timeline.of(plan_of("plan", given))
         place = Place(now.epoch, now.place.position + now.is_within_step)  # that step is kept
         self._require_same_past(plan, now, place)
         self.options.check(plan, place)
@@ -111,7 +122,8 @@ class Cursor:
                 new.is_within_step = now.is_within_step
                 self.move(new)
                 self._moved_to = new if now.is_finished else moved_to
-        self.plan, self._checked_from = plan, place
+        self.history.replan(given, place, is_start=now.deal is None and not now.is_loaded)
+        self._checked_from = place
         if now.deal is not None:
             self._compare(place)
 
@@ -260,7 +272,9 @@ class Cursor:
                 "not, so they stand at different places; replan between two epochs"
             )
         try:
-            state.parse(plan, state.dump(self.plan, place))
+            if plan.before(place) != self.plan.before(place):  # then this says what differs
+                state.place_in(plan, History(self.history.plan).dump(place))
+            state.require_within(plan, place)
         except StateError as error:
             within = ". This step has begun; replan after its last micro-batch"
             raise StateError(f"{error}{within * now.is_within_step}") from None

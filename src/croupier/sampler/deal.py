@@ -1,8 +1,9 @@
 """The one interface that says which samples go to which step, rank and micro-batch."""
 
 from abc import abstractmethod
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,22 @@ class Deal:
         """Has the plan make what it holds for the first steps."""
         stop = min(self.start + min(self.plan.facts.read_ahead, 256), self.length)
         self.plan.table(np.arange(self.start, stop, dtype=np.int64), self.epoch)
+
+    def places_of(self, sample: int) -> Iterator[tuple[int, int]]:
+        """The step and the rank of each of its appearances, in order."""
+        found = self.plan.find(sample, self.epoch, range(self.start, self.length))
+        ends = partial(self.position_after, rank=0)
+        steps = {bisect_right(range(self.steps), at, key=ends) - 1 for at in found}
+        for step in sorted({*steps, self.steps - 1} - {-1}):  # the last may repeat any sample
+            for rank in (rank for rank in range(self.world_size) if step < self.steps_of(rank)):
+                count = sum(batch.count(sample) for batch in self.batches(step, rank))
+                yield from [(step, rank)] * count
+
+    def batches(self, step: int, rank: int) -> list[list[int]]:
+        """`step`, as a list of batches whatever its depth."""
+        if not isinstance(own := self.step(step, rank), list):
+            return [[own]]
+        return own if isinstance(own[0], list) else [own]
 
     def _least_at(self, position: int) -> int:
         """The fewest samples that a rank may get of the item there."""

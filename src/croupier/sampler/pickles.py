@@ -6,9 +6,11 @@
 
 from typing import Any
 
-from croupier.changes.timeline import Timeline
+from croupier.changes.legs import Change
+from croupier.changes.stage import Place
 from croupier.public import plan_of, wrap
 from croupier.sampler.cursor import Cursor
+from croupier.sampler.history import History
 from croupier.sampler.options import Options
 from croupier.sampler.passes import Pass, Status
 
@@ -19,7 +21,10 @@ def saved(cursor: Cursor) -> dict[str, Any]:
     is_loaded = now.is_loaded or bool(now.done)
     has_ended = now.deal and now.is_finished and (now.rank, now.deal.world_size, now.done)
     return {
-        "plan": wrap(cursor.plan),
+        "plan": cursor.history.plan,
+        "script": [
+            (*at, wrap(new) if new else None, skip) for at, new, skip in cursor.history.script
+        ],
         "options": cursor.options._asdict(),
         "place": (now.epoch, now.start if has_ended else now.place.position, is_loaded),
         "pass": has_ended,
@@ -33,7 +38,12 @@ def restored(attributes: dict[str, Any]) -> dict[str, Any]:
     attributes = dict(attributes)
     plain = attributes.pop("_progress", None) or attributes.pop("_cursor")
     plain = plain if isinstance(plain, dict) else _of_first_release(plain, attributes)
-    cursor = Cursor(Timeline.of(plan_of("plan", plain["plan"])), Options(**plain["options"]))
+    script = [
+        Change(Place(*at), None if new is None else plan_of("new", new), skip)
+        for *at, new, skip in plain.get("script", ())
+    ]
+    history = History(plain["plan"], script if "script" in plain else None)
+    cursor = Cursor(history, Options(**plain["options"]))
     epoch, start, is_loaded = plain["place"]
     cursor.move(now := Pass(epoch, start, is_loaded=is_loaded))
     if plain["pass"]:

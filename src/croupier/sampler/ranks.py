@@ -37,19 +37,16 @@ class Ranks:
         return not self.given and (_from_process_group() or Seat(0, 1)).world_size > 1
 
     def refuse_meshes(self) -> None:
-        """Those on which some processes need the same samples. torch keeps no list of them."""
         if self._has_seen_meshes or not self.is_in_group:
             return
-        kind = sys.modules["torch.distributed.device_mesh"].DeviceMesh
-        for mesh in (each for each in gc.get_referrers(kind) if type(each) is kind):
-            names = mesh.mesh_dim_names or ["dp" if mesh.ndim == 1 else "unnamed"] * mesh.ndim
-            for name, size in zip(names, mesh.shape, strict=True):
-                if size > 1 and not re.search(_DATA_PARALLEL, name.lower()):
-                    raise RuntimeError(
-                        f"the job has a device mesh with the dimension {name!r}, whose processes "
-                        "may need the same samples; give the sampler the rank and world_size that "
-                        "croupier.frameworks.torch.mesh_rank returns"
-                    )
+        if _shared_dimension():
+            gc.collect()  # or ranks would differ in which dead meshes they still hold
+            if name := _shared_dimension():
+                raise RuntimeError(
+                    f"the job has a device mesh with the dimension {name!r}, whose processes may "
+                    "need the same samples; give the sampler the rank and world_size that "
+                    "croupier.frameworks.torch.mesh_rank returns"
+                )
         self._has_seen_meshes = True
 
     def seat(self) -> Seat:
@@ -90,6 +87,19 @@ def _from_process_group() -> Seat | None:
     if distributed and distributed.is_available() and distributed.is_initialized():
         return Seat(distributed.get_rank(), distributed.get_world_size())
     return None
+
+
+def _shared_dimension() -> str:
+    """One of a device mesh that is not known to be data-parallel. torch keeps no list of meshes."""
+    kind = sys.modules["torch.distributed.device_mesh"].DeviceMesh
+    for mesh in (each for each in gc.get_referrers(kind) if type(each) is kind):
+        names: list[str] = (
+            mesh.mesh_dim_names or ["dp" if mesh.ndim == 1 else "unnamed"] * mesh.ndim
+        )
+        for name, size in zip(names, mesh.shape, strict=True):
+            if size > 1 and not re.search(_DATA_PARALLEL, name.lower()):
+                return name
+    return ""
 
 
 def _sign_of_peers() -> str:

@@ -8,13 +8,12 @@ from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike
 from croupier._base.checks import MAX_HELD
 from croupier._base.samples import require_entries
-from croupier.changes import state as states
-from croupier.changes.timeline import Timeline
 from croupier.plans.batches import require_holdable
-from croupier.public import AnyPlan, plan_of, wrap
+from croupier.public import AnyPlan, wrap
 from croupier.sampler import collecting, pickles
 from croupier.sampler.cursor import Cursor
 from croupier.sampler.deal import REMAINDERS, Deal
+from croupier.sampler.history import History
 from croupier.sampler.options import Options
 from croupier.sampler.passes import Pass
 from croupier.sampler.ranks import Ranks, check_rank
@@ -63,7 +62,7 @@ class Sampler:
         split: Split | None = None,
         min_size: int | None = None,
     ) -> None:
-        timeline = Timeline.of(plan_of("plan", plan))
+        timeline = (history := History(plan)).timeline
         if split is not None:
             checks.instance("split", split, Split, "make one with cr.Split() or cr.Split(lengths)")
         options = Options(
@@ -76,12 +75,12 @@ class Sampler:
         options.check(timeline, timeline.last_change)
         if remainder == "drop":  # a plan too short for one step should fail now
             options.deal(timeline, 0, 0, options.world_size or 1)
-        self._cursor = Cursor(timeline, options)
+        self._cursor = Cursor(history, options)
 
     @property
     def plan(self) -> AnyPlan:
         """The plan being dealt."""
-        return wrap(self._cursor.plan)
+        return self._cursor.history.plan
 
     @property
     def options(self) -> Options:
@@ -166,11 +165,13 @@ class Sampler:
         self._cursor.move(Pass(self.epoch, deal.position_after(k, self.rank) if k else 0))
 
     def state_dict(self) -> dict[str, Any]:
-        """A small flat dict, the same on all ranks, that resumes the job on any number of them."""
-        return states.dump(self._cursor.plan, self._cursor.place)
+        """A flat dict, the same on all ranks: the place, and the text of the plan so far."""
+        return self._cursor.history.dump(self._cursor.place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`: a running pass at its next step, or else the next pass.
+
+        The changes that `replan` had made by then are restored, in place of any made since.
 
         Args:
             state: What `state_dict` returned on any rank, with any `world_size` and `batch_size`.
@@ -178,7 +179,7 @@ class Sampler:
         Raises:
             StateError: It is damaged, newer or another plan's. Nothing has changed then.
         """
-        self._cursor.load(states.parse(self._cursor.plan, state))
+        self._cursor.load(state)
 
     def replan(self, plan: AnyPlan) -> None:
         """Goes on with another plan that has the same past, such as one from `then` or `skip`.
@@ -198,10 +199,10 @@ class Sampler:
         Raises:
             StateError: The plan does not accept the current state. Nothing has changed then.
         """
-        self._cursor.replan(Timeline.of(plan_of("plan", plan)))
+        self._cursor.replan(plan)
 
-    def passes(self) -> dict[AnyPlan, float]:
-        """For each source of the plan's mixes, the items dealt so far divided by its `len`.
+    def passes(self) -> dict[AnyPlan | str, float]:
+        """For each source of the plan's mixes, or its name, the items dealt ÷ its `len`.
 
         Skipped items count as dealt. Of a mix that is shuffled or sliced, they are pro rata. It
         does not look for further mixes within a source or a `concat`.
@@ -217,7 +218,10 @@ class Sampler:
             return {}
         place = (epoch + 1, range(0)) if self._cursor.is_at_end else (epoch, range(position))
         draws = zip(plan.facts.sources, plan.draws(*place).tolist(), strict=True)
-        return {wrap(source): count / (source.length(0) or 1) for source, count in draws}
+        passes = {source: count / (source.length(0) or 1) for source, count in draws}
+        names, so_far = plan.facts.names, plan.before((place[0], len(place[1]))).facts.names
+        by_key = {names.get(source) or wrap(source): passes[source] for source in passes}
+        return by_key | {names[source]: passes[source] for source in so_far}
 
     def track(self, loader: Iterable[T], *, flat: bool = False) -> Tracked[T]:
         """Wraps a loader, so that the state counts what training received, not what was prefetched.

@@ -1,13 +1,13 @@
 """The order of one corpus's sequences. It needs no corpus, since it only numbers them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from croupier._base.arrays import Ints
 from croupier._base.call import Call, operation
 from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
-from croupier.plans.order import OrderPlan
+from croupier.plans.order import OrderPlan, within
 from croupier.public import Order
 from croupier.tokens._corpus import Corpus, describe
 
@@ -66,6 +66,9 @@ class _Part(OrderPlan):
                 "give the corpus fewer passes, as cr.cap_weights does"
             )
         return positions + (epoch * STRIDE + self._start)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return within(positions, [sample - epoch * STRIDE - self._start])
 
     def samples(self) -> Samples:
         for epoch in (1, 0):  # an array that these would look up is thus refused at once

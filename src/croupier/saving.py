@@ -1,0 +1,145 @@
+"""Plans to text and back."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from croupier._base import arrays, checks, errors, graph
+from croupier._base.call import replay
+from croupier.changes.legs import Change
+from croupier.changes.timeline import Timeline
+from croupier.public import AnyPlan, plan_of, wrap
+from croupier.text.parsing import ChangeLine, Line, Text
+from croupier.text.writing import Writer, array_text, function_text
+
+_MOST_DEPTH, _MOST_CALLS = 100, 10**6
+
+
+def dumps(plan: AnyPlan) -> str:
+    """JSON text of the calls that made a plan, which a person can read and edit.
+
+    Arrays of more than 1,000 values stand there by digest, and functions by name.
+
+    Examples:
+        >>> print(cr.dumps(cr.indices(9).shuffle(seed=1).skip(2, at=4)))
+        {"format": 2, "plan": "#2", "calls": [
+         {"id": "#1", "call": "indices", "size": 9},
+         {"id": "#2", "call": "shuffle", "of": "#1", "seed": 1},
+         {"skip": 2, "at": [0, 4]}
+        ]}
+    """
+    timeline = Timeline.of(plan_of("plan", plan))
+    return Writer(timeline.base.call, timeline.changes_from((0, 0))).text()
+
+
+def loads(text: str, *, given: Iterable[Any] = ()) -> AnyPlan:
+    """The plan of a text from `dumps`, or of a state's `"plan"`.
+
+    It calls only croupier's own operations, and opens, imports and unpickles nothing. They take
+    the time and memory that they would in a script.
+
+    Args:
+        text: At most 2**26 characters. A plan in it nests at most 100 deep, and is made of at most
+            a million calls.
+        given: The large arrays and the functions that the text names, or plans that hold them.
+            In a dict, a function may stand under the `name` that it was given.
+
+    Raises:
+        ValueError: The text is not one of a plan, or something is not given. It says where.
+    """
+    if not isinstance(text, str):
+        raise TypeError(
+            f"text must be a string, got {checks.show(text)}; of a state, give ['plan']"
+        )
+    parsed, builder = Text(text), Builder(given)
+    timeline = Timeline(plan_of("plan", builder.plan(parsed.base)))
+    changes = [builder.change(line) for line in parsed.changes if not line.is_removed]
+    return wrap(with_changes(timeline, changes))
+
+
+def with_changes(timeline: Timeline, changes: list[Change]) -> Timeline:
+    try:
+        with errors.replaying():
+            return timeline.with_changes(changes)
+    except (ArithmeticError, MemoryError, RecursionError) as error:
+        raise ValueError(f"the changes are too large to make: {error!r}") from None
+
+
+class Builder:
+    """Makes the plans of lines, each once."""
+
+    def __init__(self, given: Iterable[Any], remedy: str = "pass it in given") -> None:
+        self._plans: dict[Line, AnyPlan] = {}
+        self._named = dict(given) if isinstance(given, Mapping) else {}
+        values = given.values() if isinstance(given, Mapping) else checks.listed("given", given)
+        self._unread, self._remedy = self._texts(values), remedy
+        self._found: dict[str, list[Any]] = {}
+
+    def change(self, line: ChangeLine) -> Change:
+        return Change(line.at, plan_of("new", self.plan(line.new)) if line.new else None, line.skip)
+
+    def plan(self, root: Line) -> AnyPlan:
+        if root.depth > _MOST_DEPTH or root.calls > _MOST_CALLS:
+            raise ValueError(
+                f"{checks.show(root.label)} nests {root.depth:,} deep and is made of "
+                f"{root.calls:,} calls, but the limits are {_MOST_DEPTH} and {_MOST_CALLS:,}"
+            )
+        unmade = graph.bottom_up(root, lambda line: () if line in self._plans else line.inputs)
+        for line in (each for each in unmade if each not in self._plans):
+            try:
+                options = {
+                    key: self._value(line, key, each) for key, each in line.arguments.items()
+                }
+                first = [options.pop("of")] if "of" in options else []
+                self._plans[line] = replay(line.name, bool(first), tuple(first), options)
+            except Exception as error:  # the arguments may be anything
+                cause = checks.printable(str(error) or repr(error), 1000)
+                raise ValueError(f"{checks.show(line.label)} ({line.name}): {cause}") from None
+        return self._plans[root]
+
+    def _value(self, line: Line, key: str, value: Any) -> Any:
+        if isinstance(value, Line):
+            return self._plans[value]
+        if key in ("orders", "plans"):
+            if isinstance(value, dict):
+                return {name: self._plans[each] for name, each in value.items()}
+            return [self._plans[each] for each in value]
+        if key in ("phases", "batch_size") and isinstance(value, dict):
+            return {int(number): each for number, each in value.items()}
+        if key != "name" and isinstance(value, str) and value.startswith("<"):
+            return self._given(key, value, line.arguments.get("name"))
+        return tuple(value) if key == "seed" and isinstance(value, list) else value
+
+    def _given(self, key: str, text: str, name: Any) -> Any:
+        for each, value in self._unread:
+            self._found.setdefault(each, []).append(value)
+        if key == "make" and callable(function := self._named.get(name)):
+            return function
+        found = self._found.get(text, [])
+        if key == "make" and len(set(map(id, found))) > 1:
+            raise ValueError(f"several are {text}; give a dict, as given={{{name!r}: function}}")
+        if not found:
+            raise ValueError(f"{key} is {text}, which the text does not hold; {self._remedy}")
+        return found[0]
+
+    def _texts(self, values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+        """Each as it would stand in a text. An array may be numbers there, or labels' codes."""
+        for value in values:
+            if isinstance(value, AnyPlan):
+                calls = list(
+                    graph.bottom_up(plan_of("given", value).call, lambda call: call.inputs)
+                )
+                self._named |= {c.options["name"]: c.args[0] for c in calls if "name" in c.options}
+                held = {id(each): each for call in calls for each in call.arguments.values()}
+                yield from ((array_text(a), a) for a in held.values() if isinstance(a, np.ndarray))
+            elif callable(value):
+                yield function_text(value), value
+            else:
+                with suppress(TypeError, ValueError):
+                    numbers = arrays.amounts("given", value, ndim=np.ndim(value))
+                    yield array_text(numbers), numbers
+                with suppress(TypeError, ValueError):
+                    codes = arrays.label_rows("given", value)[1]
+                    yield array_text(codes[:, 0] if codes.shape[1:] == (1,) else codes), codes

@@ -1,0 +1,1 @@
+"""Plans as JSON text, and the state that holds one."""

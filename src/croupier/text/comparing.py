@@ -1,0 +1,64 @@
+"""The first argument in which a state's plan differs from the script's."""
+
+from typing import Any
+
+from croupier._base import checks
+from croupier.text.parsing import Line
+
+
+def difference(saved: Line, ours: Line, alike: set[tuple[Line, Line]]) -> str:
+    """Empty if there is none. Names of sources, of functions and of files do not count."""
+    waiting, seen = [("", saved, ours)], set()
+    while waiting:
+        path, a, b = waiting.pop()
+        if (a, b) in alike or (a, b) in seen:
+            continue
+        seen.add((a, b))
+        if a.name != b.name:
+            return f"{path}{a.name}(...) in the state, {b.name}(...) here"
+        if found := _files(a.arguments.get("files"), b.arguments.get("files")):
+            return path + found
+        inputs = []
+        for key in a.arguments | b.arguments:
+            for where, was, now in _pairs(key, a.arguments.get(key), b.arguments.get(key)):
+                if isinstance(was, Line) and isinstance(now, Line):
+                    source = where[len(key) + 1 : -1] if where.endswith('"]') else where
+                    inputs.append((path + f"{source}: " * (where != key), was, now))
+                elif was != now:
+                    values = f"{_shown(was)} in the state, {_shown(now)} here"
+                    return f"{path}{a.name}'s {where} is {values}"
+        waiting += reversed(inputs)
+    alike |= seen
+    return ""
+
+
+def _pairs(key: str, was: Any, now: Any) -> list[tuple[str, Any, Any]]:
+    """The values of an argument side by side; those of a list one by one, by name if it has any."""
+    if key in ("files", "make"):
+        return []
+    if key == "phases" and all(isinstance(each, dict) for each in (was, now)):
+        epochs = {**was, **now}
+        return [p for e in epochs for p in _pairs(f"phases[{e}]", was.get(e), now.get(e))]
+    if key == "batch_size" or not all(isinstance(each, list | dict) for each in (was, now)):
+        return [(key, was, now)]
+    if len(was) != len(now):
+        return [(f"number of {key}", len(was), len(now))]
+    names = next((each for each in (now, was) if isinstance(each, dict)), None)
+    labels = [f'"{checks.printable(name)}"' for name in names] if names else range(len(now))
+    values = (each.values() if isinstance(each, dict) else each for each in (was, now))
+    return [(f"{key}[{at}]", a, b) for at, a, b in zip(labels, *values, strict=True)]
+
+
+def _files(was: Any, now: Any) -> str:
+    """A plan pickled by 0.2 does not know its own."""
+    if not (isinstance(was, dict) and now) or was.get("digest") == now["digest"]:
+        return ""
+    if was.get("count") != now["count"]:
+        return f"{checks.show(was.get('count'))} files in the state, {now['count']} here"
+    return f"{_shown(was.get('paths'))} in the state held other files, or in another sequence"
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "the default"
+    return checks.printable(value, 100) if isinstance(value, str) else checks.show(value)
