@@ -13,6 +13,7 @@ nav:
   - Running a job:
       - steps.md
       - resuming.md
+      - What a state holds: states.md
       - changes.md
       - evaluation.md
       - ranks.md

@@ -3,7 +3,17 @@
 import importlib
 import sys
 
-PARTS = ["shuffling", "batching", "batchers", "choosing", "mixing", "sharing", "changing", "tokens"]
+PARTS = [
+    "shuffling",
+    "batching",
+    "batchers",
+    "choosing",
+    "mixing",
+    "sharing",
+    "changing",
+    "states",
+    "tokens",
+]
 PARTS += ["compat", "cli", "training"]
 
 print("| Work | Measured | Target | |\n|---|--:|--:|---|")

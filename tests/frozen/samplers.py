@@ -110,7 +110,8 @@ def add(release):
     with RECORDS.open("a") as file:
         for name, sampler in samplers().items():
             saved = base64.b64encode(lzma.compress(pickle.dumps(sampler))).decode()
-            record = {"name": name, "release": release, "seen": observe(sampler), "pickle": saved}
+            seen = observe(pickle.loads(pickle.dumps(sampler)))
+            record = {"name": name, "release": release, "seen": seen, "pickle": saved}
             print(json.dumps(record), file=file)
 
 

@@ -35,4 +35,5 @@ def test_it_can_be_saved_again(record):
 
 @each_record
 def test_a_sampler_made_today_does_the_same(record):
-    check(samplers.samplers()[record["name"]], record)
+    made = samplers.samplers()[record["name"]]  # whose pickle began its pass again, before 0.3
+    check(made if record["release"] < "0.3" else pickle.loads(pickle.dumps(made)), record)

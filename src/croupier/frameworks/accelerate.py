@@ -83,7 +83,7 @@ class _Prepared(Tracked[_T]):
     def __iter__(self) -> Iterator[_T]:
         accelerator = self._accelerator
         self._require_whole_steps()  # again, as accelerator.prepare may have been called since
-        if self.cursor.now.is_within_step:  # that step begins again
+        if self.flat and not self.cursor.now.is_open:  # a step that was broken off begins again
             accelerator.step = 0
         accelerator.gradient_state._add_dataloader(self)
         try:

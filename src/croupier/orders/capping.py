@@ -35,10 +35,8 @@ def cap_weights(
         passes: One number, or one for each source.
     """
     names, labelled = checks.named("sizes", sizes)
-    lengths = [
-        len(each) if checks.is_many(each) else checks.count(name, each)
-        for name, each in labelled.items()
-    ]
+    listed = [len(each) if checks.is_many(each) else each for each in labelled.values()]
+    lengths: list[int] = arrays.counts("sizes", listed).tolist()
     weights, passes = (
         checks.by_name("weights", weights, names),
         checks.by_name("passes", passes, names),
