@@ -131,7 +131,7 @@ def test_the_step_after_a_state(done, ranks, epoch, step):
         (f"show {JOB} --batch-size 4", "either --step or --state"),
         (f"show {JOB} --batch-size 4 --step 20", "9 steps.*--epoch 2 --step 2"),
         (f"show {JOB} --batch-size 4 --state train.csv", "not JSON"),
-        (f"show {JOB} --batch-size 4 --state state.json", "fingerprint.*seed and options"),
+        (f"show {JOB} --batch-size 4 --state state.json", "another plan.*seed and options"),
         (f"show {JOB} --batch-size 4 --state state.json --epoch 1", "leave out --epoch"),
         (f"find {JOB} --batch-size 4 --sample 101", "101 rows"),
     ],

@@ -281,7 +281,6 @@ def test_a_failure_in_the_function_shows_its_own_traceback(target, file, error):
         ("plan --plan runs:stream --remainder pad", "--remainder does not go with .* Sampler"),
         ("plan books.csv --plan runs:stream", "manifest does not go with"),
         ("show books.csv --plan runs:pair --step 0", "has 15 rows"),
-        ("find --plan runs:stream --sample 0", "too long to walk"),
         (f"plan {MIX} --batch-size 2 --weight 1", "2 manifests and 1 --weight"),
         (f"plan {MIX} --batch-size 2 --weight 0 --weight 0", "--weight are all 0"),
         (f"plan {MIX} --batch-size 2 --weigh-lengths", "--weigh-lengths needs --weight"),

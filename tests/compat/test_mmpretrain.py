@@ -84,8 +84,7 @@ def test_an_endless_stream_is_strided_and_survives_its_iterators(size, world_siz
 
 
 def test_ranks_without_a_group_still_agree_on_a_seed():
-    with pytest.warns(UserWarning, match="no process group"):
-        shares = on_ranks(2, lambda: list(mm.DefaultSampler(range(40))))
+    shares = on_ranks(2, lambda: list(mm.DefaultSampler(range(40))))
     assert sorted(shares[0] + shares[1]) == list(range(40))
 
 

@@ -15,8 +15,7 @@ SHARDED = {
     "beyond the ramp": in_steps("ramp", split=BUDGET, resume=("ramp added", 2)),
     "ramp added late": in_steps("ramp", resume=("in a budget", 4)),
     "replanned": in_steps("small steps", replan=[2, "ramp"], saves=[4]),
-    "plan loaded": in_steps("small steps", 1, resume=("replanned", 4), load_plan=True),
-    "plan forgotten": in_steps("small steps", resume=("replanned", 4)),
+    "replan restored": in_steps("small steps", 1, resume=("replanned", 4)),
 }
 RUNS = {**the_proof(), **RESUMES, **SHARDED, "other plan": Run("reseeded", resume=("fixed", 2))}
 outcomes = outcomes_of("with_dcp", RUNS)
@@ -31,7 +30,7 @@ def test_it_resumes_around_the_end_of_an_epoch(outcomes, name):
     outcomes.check_unbroken(name)
 
 
-@pytest.mark.parametrize("name", ["other plan", "ramp added late", "plan forgotten"])
+@pytest.mark.parametrize("name", ["other plan", "ramp added late"])
 def test_a_checkpoint_with_another_past_is_refused(outcomes, name):
     assert "StateError" in outcomes.error(name)
 
@@ -55,7 +54,7 @@ def test_a_sharded_checkpoint_resumes_before_and_beyond_a_change_of_plan(outcome
 
 def test_a_checkpoint_may_hold_the_plan(outcomes):
     check_updates(outcomes, "replanned", "ramp")
-    check_updates(outcomes, "plan loaded", "ramp", start=4)
+    check_updates(outcomes, "replan restored", "ramp", start=4)
 
 
 def test_the_sharded_example_resumes_to_the_same_weights(outcomes):

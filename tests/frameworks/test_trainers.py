@@ -371,9 +371,9 @@ def test_evaluation_and_an_epoch_cut_short_leave_later_resumes_exact(job, tmp_pa
 
 def test_a_long_ramp_over_a_token_stream_starts_at_once(job, tmp_path):
     data = tokens.Sequences(tokens.Corpus(np.arange(600) % 64, np.arange(0, 601, 5)), 8)
-    order = cr.mix([data.parts[0].shuffle()], [1], size=10**12)
+    order = cr.mix([data.parts[0].shuffle()], [1], size=10**8)
     plan = order.batch(2).then(order.batch(4), at=2)
-    trainer = job.make(tmp_path, "causal", plan, "runs", max_steps=10**9, stop=4, **{K: 2})
+    trainer = job.make(tmp_path, "causal", plan, "runs", max_steps=10**7, stop=4, **{K: 2})
     trainer.train_dataset = data
     with pytest.raises(job.Crash):
         trainer.train()

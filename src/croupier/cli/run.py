@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import croupier as cr
 from croupier._base.plan import Plan
 from croupier.cli.job import Job
+from croupier.manifests.files import Files
 from croupier.public import AnyPlan, wrap
 
 

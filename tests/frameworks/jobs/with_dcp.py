@@ -17,9 +17,6 @@ def train_sharded(trial):
         weights, moments = get_state_dict(model, optimizer)
         return {"model": weights, "optimizer": moments, "scheduler": scheduler, "sampler": sampler}
 
-    if trial.options.get("load_plan"):
-        dcp.load(saved := {"plan": None}, checkpoint_id=trial.resume_from)
-        sampler.replan(saved["plan"])
     if trial.resume_from:
         dcp.load(saved := state(), checkpoint_id=trial.resume_from)
         set_state_dict(
@@ -36,8 +33,7 @@ def train_sharded(trial):
             model.replan_if_due()
             updates = len(trial.notes["updates"])
             if updates in trial.options.get("saves", []):
-                saved = {**state(), "plan": sampler.plan}
-                dcp.save(saved, checkpoint_id=trial.folder / f"after{updates}")
+                dcp.save(state(), checkpoint_id=trial.folder / f"after{updates}")
 
 
 def train(trial):
