@@ -132,7 +132,7 @@ def test_a_state_knows_only_the_changes_before_it():
     cr.Sampler(RAMP.skip(1, at=3)).load_state_dict(state)
     for other, cause in [
         (I(10).batch(2), r"plan.then\(new, at=state\)"),
-        (I(10).batch(2).then(I(10).batch(4), at=1), r"then at position 1 of epoch 0"),
+        (I(10).batch(2).then(I(10).batch(4), at=1), r"then at position 2 .* no change there"),
         (I(10).batch(2).then(I(10).batch(3), at=2), r"then at position 2 of epoch 0"),
         (RAMP.skip(1, at=2).skip(0, at=2), r"saved without the skip of 1 at position 2"),
     ]:
@@ -183,7 +183,7 @@ REFUSED = {
     "shares samples": lambda: mix([a, b], [1, 1]).then(
         mix([a, cr.subset([300, 199])], [1, 1]), at=1
     ),
-    "belongs to the plan": lambda: I(5).skip(1, at=state_at(I(6), 2)),
+    "6 in the state, 5 here": lambda: I(5).skip(1, at=state_at(I(6), 2)),
     "a position, .* or a state": lambda: I(5).skip(1, at=(0, 1, 2)),
 }
 

@@ -38,14 +38,15 @@ def test_the_largest_state_is_flat_and_small():
         ({}, "its keys"),
         ({"sampler": GOOD}, "its keys"),
         ({**GOOD, "extra": 1}, "its keys"),
-        ({"format": 2}, "upgrade croupier"),
+        ({"format": 3}, "upgrade croupier"),
         ({**GOOD, "format": 0}, "format must be at least 1"),
         ({**GOOD, "epoch": -1}, "epoch must be at least 0"),
         ({**GOOD, "epoch": "2"}, "epoch must be an int"),
         ({**GOOD, "position": 4.0}, "position must be an int"),
         ({**GOOD, "position": True}, "position must be an int"),
         ({**GOOD, "position": 11}, "only 10 items"),
-        ({**GOOD, "plan": "x"}, "not a fingerprint"),
+        ({**GOOD, "plan": "x"}, "not JSON"),
+        ({**GOOD, "format": 1}, "not a fingerprint"),
     ],
 )
 def test_a_damaged_state_is_named(state, message):
@@ -70,7 +71,7 @@ def test_any_state_loads_whole_or_changes_nothing(state):
 
 def test_another_plans_state_is_refused():
     sampler = cr.Sampler(cr.indices(10).shuffle(seed=1))
-    with pytest.raises(cr.StateError, match=r"shuffle\(seed=1\).*plan\.then"):
+    with pytest.raises(cr.StateError, match=r"seed is 0 in the state, 1 here.*plan\.then"):
         sampler.load_state_dict(GOOD)
     assert (sampler.epoch, sampler.remaining) == (0, 10)
 
