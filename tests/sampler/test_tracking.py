@@ -108,12 +108,18 @@ def test_a_loader_that_does_not_follow_the_sampler_is_caught(wrap):
         list(sampler.track(wrap(sampler)))
 
 
-def test_an_unordered_or_tracked_loader_is_refused():
+def test_an_unordered_loader_is_refused():
     with pytest.raises(ValueError, match="in_order=True"):
         by_batch_sampler(num_workers=1, in_order=False)
-    loader = by_batch_sampler()
-    with pytest.raises(ValueError, match="tracked already"):
-        loader.sampler.track(loader)
+
+
+@pytest.mark.parametrize("make", [by_batch_sampler, by_sampler])
+def test_of_two_tracked_loaders_the_outer_one_counts(make):
+    expected, inner = list(make()), make()
+    outer = inner.sampler.track(inner)
+    assert len(outer) == len(inner)
+    seen = [(batch, inner.state_dict()["position"]) for batch in outer]
+    assert seen == [(batch, min(4 * k, len(ORDER))) for k, batch in enumerate(expected, 1)]
 
 
 def test_a_loader_that_sets_epoch_0_at_start_up_leaves_a_loaded_state_intact():

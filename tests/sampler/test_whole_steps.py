@@ -104,14 +104,12 @@ def test_total_is_of_the_delivered_step_and_not_a_prefetched_one():
 
 
 def test_total_says_what_it_lacks():
-    with pytest.raises(ValueError, match="split="):
-        cr.Sampler(TEN).total()
     sampler = cr.Sampler(TEN, split=cr.Split())
     next(iter(sampler.track(sampler)))
     with pytest.raises(ValueError, match="values has 3 entries"):
         sampler.total([1, 2, 3])
     next(iter(sampler))
-    with pytest.raises(RuntimeError, match=r"track\(sampler\)"):
+    with pytest.raises(RuntimeError, match=r"Loader.*track"):
         sampler.total()
 
 
@@ -136,7 +134,7 @@ def test_flat_refuses_what_is_not_a_list_of_micro_batches():
     with pytest.raises(ValueError, match="micro_batches=k"):
         sampler.track(sampler, flat=True)
     sampler = cr.Sampler(TEN, split=cr.Split(micro_batches=2))
-    with pytest.raises(TypeError, match="collate_fn=list"):
+    with pytest.raises(TypeError, match="torch.Loader"):
         next(iter(sampler.track(({"x": step, "y": 0} for step in sampler), flat=True)))
 
 

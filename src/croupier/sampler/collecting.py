@@ -1,14 +1,27 @@
-"""Matching each rank's results to the samples that it was dealt."""
+"""Matching results and values to the samples that it was dealt."""
 
+import math
 from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
 
-from croupier._base import checks
+from croupier._base import arrays, checks
+from croupier._base.arrays import ArrayLike, Ints
+from croupier._base.samples import require_entries
 from croupier.sampler.deal import REPEAT, Deal
 
 T = TypeVar("T")
+
+
+def total(values: ArrayLike | None, samples: Ints) -> int | float:
+    if values is None:
+        return len(samples)
+    if not checks.is_many(values):
+        raise TypeError(f"values must be a list or an array, got {checks.show(values)}")
+    require_entries("values", len(values), samples)
+    picked = arrays.picked("values", values, samples)
+    return math.fsum(picked) if picked.dtype.kind == "f" else sum(picked.tolist())
 
 
 def collect(deal: Deal, results: Iterable[Iterable[T]]) -> tuple[list[int], list[T]]:

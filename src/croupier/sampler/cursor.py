@@ -14,7 +14,7 @@ from croupier.sampler.agreement import Agreement
 from croupier.sampler.deal import Deal
 from croupier.sampler.history import History
 from croupier.sampler.options import Options
-from croupier.sampler.passes import Pass, Status
+from croupier.sampler.passes import Handover, Pass, Status
 from croupier.sampler.ranks import Ranks
 from croupier.text import state
 
@@ -30,7 +30,8 @@ class Cursor:
     def __init__(self, history: History, options: Options) -> None:
         self.history, self.options = history, options
         self.ranks = Ranks(options.rank, options.world_size)
-        self.handover: Callable[[], Iterator[Any]] | None = None  # while a tracked loader starts
+        self.handover: Handover | None = None  # while a tracked loader starts
+        self.starts = 0  # of tracked loaders
         self.last = self._moved_to = Pass(0)  # the pass that began last, or the place moved to
         self._checked_from = self.plan.last_change  # a resume may never come to earlier stages
         self.process = os.getpid()  # that made the sampler
@@ -149,8 +150,8 @@ class Cursor:
 
     def run(self, supply: Supply | None = None, *, flat: bool = False) -> Iterator[Any]:
         """One iterator. It begins at its first `next`."""
-        if self.handover and not supply:
-            yield from self.handover()
+        if self.handover:
+            yield from self.handover
             return
         own, is_exhausted, deliveries = self._begin(), False, None
         try:
@@ -218,23 +219,34 @@ class Cursor:
         new.deal, new.rank = new.deal or self.deal(new.epoch, new.start), seat.rank
         new.status, new.pinned_at = Status.OPEN, None
 
-    def _begin(self) -> Pass:
-        """After a finished pass comes the next epoch, and after a broken one its start again."""
+    def upcoming(self) -> Handover:
+        """From the step that training is to get next."""
+        now, rank = self.now if self.now.is_open else self._next_pass()[0], self.ranks.seat().rank
+        if now.done < (deal := now.deal or self.deal(now.epoch, now.start)).steps_of(rank):
+            return Handover(deal, rank, now.done)
+        return Handover(self.deal(now.epoch + 1), rank, 0)
+
+    def _next_pass(self) -> tuple[Pass, Pass, bool]:
+        """After a finished pass comes the next epoch, and after a broken one its start again.
+        With it come the pass that it follows, and whether the current one was left lying."""
         now, last = self.now, self.last
         # A second whole pass beside an iterator that never moves shows that it was left lying.
         is_left = last.host is now and last.host_done == now.done and last.is_finished
         is_left = is_left and now.is_open and not (last.is_look or self._is_in_epochs)
         past = last if is_left else now.unlooked if self._is_in_epochs else now
-        was_run = past.deal is not None or past.is_loaded
-        moves_on = was_run and self._is_at_end(past) and not past.is_pinned
-        new = Pass(past.epoch + 1) if moves_on else Pass(past.epoch, min(past.start, past.place[1]))
+        if past.was_run and self._is_at_end(past) and not past.is_pinned:
+            return Pass(past.epoch + 1), past, is_left
+        return Pass(past.epoch, min(past.start, past.place[1])), past, is_left
+
+    def _begin(self) -> Pass:
+        now, (new, past, is_left) = self.now, self._next_pass()
         self._open(new)  # first, as it may raise
         if not now.is_pinned and not self.plan.facts.same_every_epoch:
             self._count_restart((new.epoch, new.start, now.is_open and now.done))
         new.before, new.before.before = past.unlooked, None
-        if now.is_open or (self._is_in_epochs and was_run and not past.is_pinned):
+        if now.is_open or (self._is_in_epochs and past.was_run and not past.is_pinned):
             new.host, new.host_done = now, now.done
-            new.counts = False if self._is_in_epochs and moves_on else is_left or None
+            new.counts = False if self._is_in_epochs and new.epoch > past.epoch else is_left or None
             if now.host and not now.host.is_open:
                 now.host = None
         elif now.host and now.host.is_open:

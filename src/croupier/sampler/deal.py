@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,7 +59,16 @@ class Deal:
     def padding_of(self, rank: int) -> int: ...
 
     @abstractmethod
-    def hands(self) -> Hands: ...
+    def hands(self, steps: range | None = None) -> Hands:
+        """Of these steps, or of all. `turns` and `places` count from the first."""
+
+    @abstractmethod
+    def positions(self, step: int, rank: int) -> Sequence[int]:
+        """Those of the items that the rank's step is cut from: one for each entry, or for all."""
+
+    @abstractmethod
+    def copies(self, step: int, rank: int) -> list[list[int]]:
+        """`batches`, but for each sample how often its index comes before it in its item."""
 
     def prepare(self) -> None:
         """Has the plan make what it holds for the first steps."""
@@ -90,6 +99,15 @@ class Deal:
         """The number of steps that end at this position, if any do."""
         steps = bisect_left(range(self.steps), position, key=lambda k: self.position_after(k, 0))
         return steps if self.position_after(steps, 0) == position else None
+
+
+def copies_in(items: Table) -> Ints:
+    """For each sample, how many equal ones lie before it in its row."""
+    slots, copies = np.argsort(items.samples, kind="stable"), np.empty_like(items.samples)
+    rows, counts = np.searchsorted(items.offsets, slots, side="right"), np.arange(len(slots))
+    is_first = np.append(True, np.diff(items.samples[slots]) | np.diff(rows)) != 0
+    copies[slots] = counts - np.maximum.accumulate(counts * is_first)
+    return copies
 
 
 def blocks(steps: range, most: int) -> Iterator[range]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from typing import Any
 
 from croupier.changes.stage import Place
 from croupier.sampler.deal import Deal
@@ -17,6 +18,18 @@ class Status(Enum):
     EXHAUSTED = auto()
 
 
+class Handover:
+    """The steps that a tracked loader may draw without their being counted."""
+
+    def __init__(self, deal: Deal, rank: int, first: int) -> None:
+        self.deal, self.rank, self.first, self.drawn = deal, rank, first, first
+
+    def __iter__(self) -> Iterator[Any]:
+        for step in self.deal.walk(self.rank, self.first):
+            self.drawn += 1
+            yield step
+
+
 class Pass:
     """The steps that one iterator has handed out of an epoch, from `start` on.
 
@@ -27,7 +40,7 @@ class Pass:
     rank = 0
     per_batch = 1  # the steps that one look at a batch takes
     is_within_step = False  # it has handed out only some micro-batches of the latest
-    delivered: tuple[Deal, int] | None = None  # the step that a tracked loader last yielded from
+    delivered: tuple[Deal, int, int] | None = None  # the steps of a tracked loader's last batch
     pinned_at: int | None = None
     before: Pass | None = None  # the place that it would give back, were it only a look
     host: Pass | None = None
@@ -51,6 +64,10 @@ class Pass:
         if self.deal is None:
             return Place(self.epoch, self.start)
         return Place(self.epoch, self.deal.position_after(self.steps_counted, self.rank))
+
+    @property
+    def was_run(self) -> bool:
+        return self.deal is not None or self.is_loaded
 
     @property
     def is_open(self) -> bool:

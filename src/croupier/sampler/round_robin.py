@@ -1,6 +1,7 @@
 """The deal in which the ranks take the plan's items in turn."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -11,13 +12,17 @@ from croupier._base.arrays import Ints, chunks
 from croupier._base.table import PADDED, Table
 from croupier.changes.timeline import Timeline
 from croupier.plans.batches import CachedBatches
-from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
+from croupier.sampler.deal import REPEAT, Deal, Hands, blocks, copies_in
 from croupier.sampler.splitting import SplitEnd, split_end
+
+_Label = Callable[[Table, Ints], Ints]  # of items and their positions: a number for each sample
 
 
 class RoundRobin(Deal):
     """One sequence of rows for the job, of which rank `r` gets every `world_size`-th from the
     `r`-th on: the plan's items and then any repeats, except where the last batches are split."""
+
+    _label: _Label | None = None
 
     def __init__(
         self,
@@ -103,16 +108,39 @@ class RoundRobin(Deal):
         rows = range(first, self._row_count, self.world_size)
         return int(self._repeats(rows)[1].sum())
 
-    def hands(self) -> Hands:
-        undealt = np.arange(self.start + min(self._row_count, self._items), self.length)
-        dropped = len(self.plan.table(undealt, self.epoch).samples)
-        if not self.plan.facts.is_batched:
-            return self._hands_of_order(dropped)
-        rows, repeats = self._repeats(range(self._row_count))
+    def hands(self, steps: range | None = None) -> Hands:
+        dropped, numbers = 0, range(self._row_count)
+        if steps is None:
+            undealt = np.arange(self.start + min(self._row_count, self._items), self.length)
+            dropped = len(self.plan.table(undealt, self.epoch).samples)
+            if not self.plan.facts.is_batched:
+                return self._hands_of_order(dropped)
+        else:
+            numbers = range(self._edge(steps.start), self._edge(steps.stop))
+        rows, repeats = self._repeats(numbers)
         places = np.arange(len(rows.samples))
         for row in np.flatnonzero(repeats):
             places[rows.offsets[row + 1] - repeats[row] : rows.offsets[row + 1]] = REPEAT
-        return Hands(rows, self._turns(0), places, dropped)
+        return Hands(rows, self._turns(steps or range(self.steps)), places, dropped)
+
+    def positions(self, step: int, rank: int) -> Sequence[int]:
+        if step < self._plain_steps:
+            first = self.start + step * self._stride
+            return range(first + rank, first + self._stride, self.world_size)
+        batches = self._labelled(step, rank, lambda items, at: np.repeat(at, items.sizes))
+        return [batch[0] for batch in batches] if self.plan.facts.is_batched else batches[0]
+
+    def copies(self, step: int, rank: int) -> list[list[int]]:
+        if not self.plan.facts.is_batched:
+            return [[0] * len(self.positions(step, rank))]
+        return self._labelled(step, rank, lambda items, _: copies_in(items))
+
+    def _labelled(self, step: int, rank: int, label: _Label) -> list[list[int]]:
+        """`batches`, with labels in place of the samples, on which no rule here depends."""
+        twin = copy.copy(self)
+        twin._label = label
+        vars(twin).pop("_end", None)
+        return twin.batches(step, rank)
 
     def _hands_of_order(self, dropped: int) -> Hands:
         """A rank's indices of one step are its batch. All plain steps are laid out alike."""
@@ -123,7 +151,7 @@ class RoundRobin(Deal):
         np.add(firsts[:, None], by_rank, out=places[:bulk].reshape(plain, len(by_rank)))
         for chunk in chunks(bulk, self.plan.facts.read_ahead):
             samples[chunk] = self.plan.table(self.start + places[chunk], self.epoch).samples
-        rows, turns = np.arange(bulk, self._row_count), self._turns(plain)
+        rows, turns = np.arange(bulk, self._row_count), self._turns(range(plain, self.steps))
         by_turn = np.argsort(turns, kind="stable")
         samples[bulk:] = self._items_at(rows).samples[by_turn]
         places[bulk:] = np.where(rows < self._real_rows, rows, REPEAT)[by_turn]
@@ -150,11 +178,12 @@ class RoundRobin(Deal):
         filled = self._filled(given, numbers)
         return filled, filled.sizes - given.sizes * (numbers < self._real_rows)
 
-    def _turns(self, first: int) -> Ints:
-        """The turn of each row from step `first` on, counting from that step."""
-        plain = np.arange(first, self._plain_steps, dtype=np.int64) * self._stride
-        edges = np.append(plain, [*map(self._edge, range(self._plain_steps, self.steps + 1))])
-        firsts = np.repeat(np.arange(self.steps - first) * self.world_size, np.diff(edges))
+    def _turns(self, steps: range) -> Ints:
+        """The turn of each row of these steps, counting from the first."""
+        plain = range(steps.start, min(steps.stop, self._plain_steps))
+        later = range(steps.start + len(plain), steps.stop + 1)
+        edges = np.append(_array(plain) * self._stride, [*map(self._edge, later)])
+        firsts = np.repeat(np.arange(len(steps)) * self.world_size, np.diff(edges))
         turns: Ints = firsts + np.arange(len(firsts)) % self.world_size
         return turns
 
@@ -198,7 +227,10 @@ class RoundRobin(Deal):
         return table.take(np.arange(len(table)), lambda n: np.arange(max(n, self._fewest)) % n)
 
     def _items_at(self, rows: Ints) -> Table:
-        return self.plan.table(self._positions(rows), self.epoch)
+        items = self.plan.table(positions := self._positions(rows), self.epoch)
+        if self._label:
+            return Table(self._label(items, positions), items.offsets, items.kinds)
+        return items
 
     def _positions(self, rows: Ints) -> Ints:
         positions = self.start + rows

@@ -1,25 +1,26 @@
 """The sampler's public face."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, Self, TypeVar
 
-from croupier._base import arrays, checks
+import numpy as np
+
+from croupier._base import checks
 from croupier._base.arrays import ArrayLike
 from croupier._base.checks import MAX_HELD
-from croupier._base.samples import require_entries
+from croupier._base.table import PLAIN, Table
 from croupier.plans.batches import require_holdable
 from croupier.public import AnyPlan, wrap
 from croupier.sampler import collecting, pickles
 from croupier.sampler.cursor import Cursor
-from croupier.sampler.deal import REMAINDERS, Deal
+from croupier.sampler.deal import REMAINDERS, REPEAT, Deal, Hands
 from croupier.sampler.history import History
 from croupier.sampler.options import Options
-from croupier.sampler.passes import Pass
+from croupier.sampler.passes import Handover, Pass
 from croupier.sampler.ranks import Ranks, check_rank
 from croupier.sampler.split import Split
 from croupier.sampler.tracking import Tracked
-from croupier.sampler.whole_steps import WholeSteps
 
 T = TypeVar("T")
 
@@ -90,6 +91,11 @@ class Sampler:
     def deal(self, epoch: int | None = None) -> Deal:
         # For reports and adapters: all ranks' steps in a whole epoch, or else in the current pass.
         return self._cursor.rest if epoch is None else self._cursor.deal(epoch)
+
+    @property
+    def handover(self) -> Handover:
+        # For loaders: the steps that the one which is starting may draw, or else the next ones.
+        return self._cursor.handover or self._cursor.upcoming()
 
     @property
     def rank(self) -> int:
@@ -184,7 +190,7 @@ class Sampler:
     def replan(self, plan: AnyPlan) -> None:
         """Goes on with another plan that has the same past, such as one from `then` or `skip`.
 
-        A running pass carries on in it from the next step, and `track` throws away what was
+        A running pass carries on in it from the next step, and a loader throws away what was
         prefetched. In all else it is like loading the current state. Call it on every rank.
 
         Examples:
@@ -230,42 +236,37 @@ class Sampler:
         `len`, `sampler`, `dataset`, `set_epoch`, `state_dict` and `load_state_dict`.
 
         Args:
-            loader: A `DataLoader`, any other iterable, or the sampler itself.
+            loader: A `DataLoader`, a wrapper round a `Loader`, any other iterable, or the sampler.
             flat: Yields each step's micro-batches one by one, for a framework that accumulates by
                 itself. The state moves with a step's last. It needs a split with `micro_batches`.
         """
         return Tracked(self, loader, flat=checks.flag("flat", flat))
 
     def total(self, values: ArrayLike | None = None) -> int | float:
-        """The sum of `values[index]` over all ranks' samples in the step that `track` last
+        """The sum of `values[index]` over all ranks' samples in the step that a loader last
         delivered from, repeats included. Without `values`, their number. It does not communicate.
-
-        Where ranks average their gradients, `summed_loss * world_size / total` gives the same
-        gradient on any number of them.
 
         Examples:
             >>> sampler = cr.Sampler(cr.indices(4).batch(3), split=cr.Split(), rank=0, world_size=2)
             >>> next((part, sampler.total([5, 6, 7, 8])) for part in sampler.track(sampler))
             ([0, 1], 18)
         """
-        if not self.options.split:
-            raise ValueError(
-                "total needs steps of the whole job; give the sampler split=cr.Split()"
-            )
-        deal, step = self._cursor.now.delivered or (None, 0)
-        if not isinstance(deal, WholeSteps):
-            raise RuntimeError(
-                "total is of the step that track last delivered, and there is none; call it within "
-                "a loop over sampler.track(loader), or over sampler.track(sampler)"
-            )
-        samples = deal.samples_of(step)
-        if values is None:
-            return len(samples)
-        if not checks.is_many(values):
-            raise TypeError(f"values must be a list or an array, got {checks.show(values)}")
-        require_entries("values", len(values), samples)
-        picked = arrays.picked("values", values, samples)
-        return math.fsum(picked) if picked.dtype.kind == "f" else sum(picked.tolist())
+        return collecting.total(values, self._delivered().rows.samples)
+
+    def loss_scales(self, values: ArrayLike | None = None) -> list[float]:
+        """A factor for the summed loss of each micro-batch, or the one batch, last delivered.
+
+        It is `world_size` ÷ the step's `total(values)` without repeats, and 0 for a batch of only
+        repeats. So ranks that average their gradients make the same update, however many they are.
+        """
+        rows, _, places, _ = hands = self._delivered()
+        total = collecting.total(values, rows.samples[places != REPEAT])
+        scale = self.world_size / total if total else 0.0
+        return [0.0 if all(batch) else scale for batch in self._repeats_in(hands)]
+
+    def repeats(self) -> list[list[bool]]:
+        """For each batch that `loss_scales` has a factor for, which samples only fill the rank."""
+        return self._repeats_in(self._delivered())
 
     def collect(
         self, results: Iterable[Iterable[T]], *, epoch: int | None = None
@@ -298,6 +299,21 @@ class Sampler:
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(pickles.restored(attributes))
+
+    def _delivered(self) -> Hands:
+        if not (delivered := self._cursor.now.delivered):
+            raise RuntimeError(
+                "this is of the step that a loader last delivered, and there is none; call it "
+                "within a loop over a Loader, or over sampler.track(loader)"
+            )
+        deal, first, stop = delivered
+        return deal.hands(range(first, stop))
+
+    def _repeats_in(self, hands: Hands) -> list[list[bool]]:
+        own = np.flatnonzero(hands.turns % self.world_size == self.rank)
+        marks = Table(hands.places, hands.rows.offsets, PLAIN).take(own)
+        rows = [[place == REPEAT for place in row] for row in marks]
+        return rows if self.options.split and self.options.split.nests else [[*chain(*rows)]]
 
     def _require_aligned(self, whole: Deal, remedy: str) -> None:
         if (start := self._cursor.now.start) and whole.step_at(start) is None:

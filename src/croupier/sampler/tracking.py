@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain, islice
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from croupier._base import checks
 from croupier.sampler.cursor import Cursor
 from croupier.sampler.deal import Deal
-from croupier.sampler.passes import Pass
+from croupier.sampler.passes import Handover, Pass
 
 T = TypeVar("T")
 
@@ -26,12 +26,12 @@ _ONE_FOR_ONE = (
 class Tracked(Generic[T]):
     """What `Sampler.track` returns. It is no DataLoader, so that frameworks leave it alone."""
 
-    _flat = _starts = 0
+    _flat = 0
 
     def __init__(self, sampler: Any, loader: Iterable[T], *, flat: bool = False) -> None:
         _refuse_known_traps(loader)
         self.sampler, self._loader = sampler, loader
-        if flat:
+        if flat or (isinstance(loader, Tracked) and loader.flat):
             split = sampler.options.split
             if not (split and split.micro_batches):
                 raise ValueError(
@@ -83,55 +83,51 @@ class Tracked(Generic[T]):
         self.sampler.load_state_dict(state)
 
     def __iter__(self) -> Iterator[T]:
+        if self.cursor.handover:  # it lies within another tracked loader, which counts
+            yield from self._loader
+            return
         self._check_length()
         yield from self.cursor.run(self._deliver, flat=bool(self._flat))
 
     def _deliver(self, own: Pass, deal: Deal) -> Iterator[tuple[int, T]]:
         """Each of the loader's batches, after the steps that training has received with it."""
-        steps, own.per_batch = deal.steps_of(own.rank), self._batching()[0]
+        cursor, steps, own.per_batch = self.cursor, deal.steps_of(own.rank), self._batching()[0]
         while self._loaded_in(steps - own.done):
-            starts = self._starts + 1
+            starts = cursor.starts + 1
             for batch in self._load(own, deal):
                 yield batch
-                if self._starts != starts:  # by a look, and persistent workers serve one pass
+                if cursor.starts != starts:  # by a look, and persistent workers serve one pass
                     break
         own.done = steps
 
     def _load(self, own: Pass, deal: Deal) -> Iterator[tuple[int, T]]:
-        steps, first, drawn, received = deal.steps_of(own.rank), own.done, own.done, 0
-        expected = self._loaded_in(steps - first)
+        steps, first, received = deal.steps_of(own.rank), own.done, 0
+        expected, handover = self._loaded_in(steps - first), Handover(deal, own.rank, first)
         deal.prepare()  # or each forked worker would keep the last epoch alive
-
-        def draw() -> Iterator[Any]:
-            nonlocal drawn
-            for drawn, step in enumerate(deal.walk(own.rank, first), first + 1):  # noqa: B007
-                yield step
-
-        for received, batch in enumerate(self._start(draw), 1):
+        for received, batch in enumerate(self._start(handover), 1):
             done = min(first + received * own.per_batch, steps)
-            if received > expected or done > drawn:
+            if received > expected or done > handover.drawn:
                 raise RuntimeError(
                     f"the tracked loader yielded batch {received} after drawing "
-                    f"{drawn - first} steps in this pass; {_ONE_FOR_ONE}"
+                    f"{handover.drawn - first} steps in this pass; {_ONE_FOR_ONE}"
                 )
             if self._flat and not (isinstance(batch, list | tuple) and len(batch) == self._flat):
                 raise TypeError(
                     f"flat=True needs a list of {self._flat} micro-batches in each step, but the "
-                    f"loader gave {checks.show(batch)}; use DataLoader(MicroBatches(dataset, "
-                    "collate_fn), batch_sampler=sampler, collate_fn=list)"
+                    f"loader gave {checks.show(batch)}; use croupier.frameworks.torch.Loader"
                 )
-            own.delivered = deal, done - 1
+            own.delivered = deal, own.done, done
             yield steps if received == expected else done, batch
         if received < expected:
             raise RuntimeError(
                 f"the tracked loader ended after {received} of {expected} batches; {_ONE_FOR_ONE}"
             )
 
-    def _start(self, draw: Callable[[], Iterator[Any]]) -> Iterator[T]:
+    def _start(self, handover: Handover) -> Iterator[T]:
         """Has the sampler give the loader steps that it does not count. However lazy a loader is,
         it has begun its pass by the time of its first batch."""
-        self._starts += 1
-        self.cursor.handover = draw
+        self.cursor.starts += 1
+        self.cursor.handover = handover
         try:
             batches = iter(self._loader)
             return chain(iter(list(islice(batches, 1))), batches)
@@ -140,6 +136,8 @@ class Tracked(Generic[T]):
 
     def _batching(self) -> tuple[int, bool]:
         """How many steps the loader itself puts in a batch, and whether it drops a short one."""
+        if isinstance(self._loader, Tracked):
+            return self._loader._batching()
         batcher: Any = getattr(self._loader, "batch_sampler", None)
         if batcher is not self.sampler and getattr(batcher, "sampler", None) is self.sampler:
             return getattr(batcher, "batch_size", 1), getattr(batcher, "drop_last", False)
@@ -158,7 +156,7 @@ class Tracked(Generic[T]):
             length = len(self._loader)  # type: ignore[arg-type]
         except TypeError:
             return
-        if length != (expected := self._loaded_in(len(self.sampler))):
+        if length not in ((expected := self._loaded_in(len(self.sampler))), len(self)):
             raise RuntimeError(
                 f"the tracked loader has {length} batches, not {expected}; {_ONE_FOR_ONE}"
             )
@@ -167,8 +165,6 @@ class Tracked(Generic[T]):
 def _refuse_known_traps(loader: object) -> None:
     if not isinstance(loader, Iterable):
         raise TypeError(f"loader must be iterable, like a DataLoader; got {type(loader).__name__}")
-    if isinstance(loader, Tracked):
-        raise ValueError("loader is tracked already; call track once")
     if not getattr(loader, "in_order", True):
         raise ValueError(
             "loader has in_order=False, so no count can say which batches have arrived; "

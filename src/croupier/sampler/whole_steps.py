@@ -1,7 +1,7 @@
 """The deal in which each batch is one step of the whole job, shared out by a split."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from croupier._base.arrays import Ints
 from croupier._base.table import PACKED, PADDED, Table
 from croupier.changes.timeline import Timeline
-from croupier.sampler.deal import REPEAT, Deal, Hands, blocks
+from croupier.sampler.deal import REPEAT, Deal, Hands, blocks, copies_in
 from croupier.sampler.split import Split
 
 _MOST_STEPS = 1024  # to read ahead, where a rank computes only its own samples
@@ -62,12 +62,12 @@ class WholeSteps(Deal):
             "collect and gather leave them out"
         )
 
-    def hands(self) -> Hands:
-        batches = self._batches(range(self.steps))
+    def hands(self, steps: range | None = None) -> Hands:
+        batches = self._batches(steps := steps or range(self.steps))
         nothing = np.empty(0, np.int64)
         slots, places, sizes, turns = [nothing], [nothing], [nothing], [nothing]
         for step, (start, stop) in enumerate(pairwise(batches.offsets.tolist())):
-            own, offsets = self._arrange(batches.samples[start:stop], step)
+            own, offsets = self._arrange(batches.samples[start:stop], steps[step])
             slots.append(start + own % (stop - start))
             places.append(np.where(own < stop - start, slots[-1], REPEAT))
             sizes.append(np.diff(offsets))
@@ -81,10 +81,12 @@ class WholeSteps(Deal):
         )
         return Hands(rows, turn, place, len(batches.samples) - int((place != REPEAT).sum()))
 
-    def samples_of(self, step: int) -> Ints:
-        """Those of all ranks, with the repeats."""
-        batch = self._batches(range(step, step + 1)).samples
-        return batch.take(self._arrange(batch, step)[0], mode="wrap")
+    def positions(self, step: int, rank: int) -> Sequence[int]:
+        return [self.start + step]
+
+    def copies(self, step: int, rank: int) -> list[list[int]]:
+        item = self._batches(range(step, step + 1))
+        return self._chosen(item.samples, step, rank, copies_in(item))
 
     def _batches(self, steps: range) -> Table:
         return self.plan.table(self._positions(steps), self.epoch)
@@ -108,8 +110,9 @@ class WholeSteps(Deal):
         if self._split.lengths is None:
             return self._runs(steps, rank)
         batches = self._batches(steps)
-        ends = pairwise(batches.offsets.tolist())
-        return (self._chosen(batches.samples[slice(*at)], steps[0], rank) for at in ends)
+        items = (batches.samples[start:stop] for start, stop in pairwise(batches.offsets.tolist()))
+        parts = (self._chosen(item, steps[0], rank, item) for item in items)
+        return parts if self._split.nests else (rows[0] for rows in parts)
 
     def _runs(self, steps: range, rank: int) -> Iterator[Any]:
         """A run follows from the batch's size, so no other rank's samples are computed."""
@@ -128,9 +131,9 @@ class WholeSteps(Deal):
             return parts
         return ([part[cut] for cut in cuts(len(part))] for part in parts)
 
-    def _chosen(self, batch: Ints, step: int, rank: int) -> Any:
+    def _chosen(self, batch: Ints, step: int, rank: int, labels: Ints) -> list[list[int]]:
+        """The rank's rows, with the label of each of the batch's samples in its place."""
         places, offsets = self._arrange(batch, step)
         each = (len(offsets) - 1) // self.world_size
         ends = pairwise(offsets[rank * each : (rank + 1) * each + 1].tolist())
-        rows = [batch.take(places[start:stop], mode="wrap").tolist() for start, stop in ends]
-        return rows if self._split.nests else rows[0]
+        return [labels.take(places[start:stop], mode="wrap").tolist() for start, stop in ends]
