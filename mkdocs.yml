@@ -44,6 +44,7 @@ nav:
       - glossary.md
       - reference/core.md
       - reference/tokens.md
+      - reference/shards.md
       - reference/adapters.md
       - reference/drop-ins.md
       - guarantees.md

@@ -34,3 +34,18 @@ def table(shared):
     import pandas as pd
 
     return lambda name: pd.read_csv(shared / "data" / f"{name}.csv.gz")
+
+
+@pytest.fixture(scope="session")
+def _s3_server():
+    from tests.s3 import running
+
+    with running() as client:
+        yield client
+
+
+@pytest.fixture
+def s3(_s3_server):
+    """A real S3 server on loopback, with no fault switched on."""
+    _s3_server.set()
+    return _s3_server

@@ -881,12 +881,29 @@ def pieces_of(draw):
 @valid("count_up", _tokens.count_up)
 def counted(draw):
     pieces = pieces_of(draw)
-    return pieces, sum(size for _, _, size, _ in pieces)
+    values = draw(exactly(sum(size for _, _, size, _ in pieces), st.integers(0, 3)))
+    return pieces, ints(values), draw(st.none() | st.integers(0, 3))
 
 
 @counted
 def test_count_up(args):
-    assert plain(_tokens.count_up(*args)) == flat(range(size) for _, _, size, _ in args[0])
+    pieces, values, eos = args
+    expected = []
+    for at, place in enumerate(flat(range(size) for _, _, size, _ in pieces)):
+        expected.append(expected[-1] + 1 if place and values[at - 1] != eos else 0)
+    assert plain(_tokens.count_up(*args)) == expected
+
+
+@valid("label", _tokens.label)
+def flagged(draw):
+    flags = draw(up_to(70, st.sampled_from([0, 1, 255])))
+    return ints(range(len(flags))), bytes(flags)
+
+
+@flagged
+def test_label(args):
+    expected = [token if flag else -100 for token, flag in enumerate(args[1])]
+    assert plain(_tokens.label(*args)) == expected
 
 
 @valid("stretches", _tokens.stretches)

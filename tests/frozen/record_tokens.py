@@ -34,6 +34,7 @@ def among_the_files():
         shutil.copytree(Path(files.__file__).with_name("written"), ".", dirs_exist_ok=True)
         for write in (files.llmc, files.npy, files.bare):
             write(write.__name__, files.numbered([5000]))
+        Path("flags").write_bytes(bytes(at % 3 for at in range(5000)))
         yield
 
 
@@ -79,7 +80,7 @@ def unpickle(saved):
 
 
 def add(call):
-    with mock.patch.object(Path, "absolute", lambda path: path):  # so that it opens anywhere
+    with mock.patch("os.getcwd", return_value=""):  # so that it opens anywhere
         data = build(call)
     pickles = {
         name: base64.b64encode(lzma.compress(pickle.dumps(value))).decode()

@@ -1,5 +1,6 @@
 """Writes documents in each format that `tokens.read` knows."""
 
+import os
 import struct
 from pathlib import Path
 
@@ -44,6 +45,14 @@ def megatron(prefix, documents, dtype="u2", sentence=None):
 
 def sentences(prefix, documents):
     return megatron(prefix, documents, "i4", sentence=3)
+
+
+def merged(prefix, documents):
+    """As GPT-NeoX's merge leaves it, with only the 0 in its table of documents."""
+    path = megatron(prefix, documents)
+    patch(path, 26, struct.pack("<Q", 1))
+    os.truncate(path, 42 + 12 * len(documents))
+    return path
 
 
 def datatrove(prefix, documents, dtype="u2", metadata=True):

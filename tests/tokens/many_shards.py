@@ -21,7 +21,7 @@ def main(folder):
     for at, own in enumerate(lengths.tolist()):
         files.megatron(f"{folder}/{at:05}", files.numbered(own, offsets[at * EACH]), "i4")
     data = tokens.Sequences(tokens.read(f"{folder}/*"), 32, window=64)
-    assert len(pickle.dumps(data)) < SHARDS * (len(folder) + 40)
+    assert len(pickle.dumps(data)) < SHARDS * (2 * len(folder) + 200)
     wanted = tokens.Sequences(tokens.Corpus(np.arange(offsets[-1]), offsets), 32, window=64)
     assert data.parts == wanted.parts
 

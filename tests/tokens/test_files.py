@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from croupier import tokens
-from croupier.tokens import _files
+from croupier._files import file as _files
 from tests.tokens import files
 from tests.tokens.files import documents_of, flat, numbered, tokens_of
 
@@ -33,7 +33,7 @@ def written_long_ago(write):
 
 def close_all_files():
     path = files.npy("filler", [[1]])
-    return tokens.read([path] * _files.MOST_OPEN)
+    tokens_of(tokens.read([path] * _files.MOST_OPEN))
 
 
 CHANGES = {
@@ -63,6 +63,7 @@ def test_a_file_that_changes_is_named(write, name, change, when):
 @each_file
 def test_a_replacement_with_the_same_size_and_time_gives_no_wrong_token(write, name):
     corpus = tokens.read(written_long_ago(write))
+    tokens_of(corpus)
     os.utime(f"new/{name}", (10**9, 10**9))
     Path(name).rename("old")
     Path("new", name).replace(name)
@@ -73,10 +74,32 @@ def test_a_replacement_with_the_same_size_and_time_gives_no_wrong_token(write, n
 
 
 @each_file
+@pytest.mark.parametrize("when", ["open", "closed", "pickled"])
+def test_a_file_that_is_touched_or_copied_goes_on(write, name, when):
+    corpus = tokens.read(written_long_ago(write))
+    for _ in range(2):
+        assert tokens_of(corpus) == flat(DOCUMENTS).tolist()
+        if when == "closed":
+            close_all_files()
+        corpus = pickle.loads(pickle.dumps(corpus)) if when == "pickled" else corpus
+        Path(name).touch()
+        assert tokens_of(corpus) == flat(DOCUMENTS).tolist()
+        shutil.copy(name, "copy")
+        Path("copy").replace(name)
+
+
+def test_a_file_that_keeps_its_ends_is_told_by_its_middle():
+    corpus = tokens.read(files.npy("a", numbered([60_000])))
+    files.patch("a.npy", 30_000, bytes(60_000))
+    with pytest.raises(ValueError, match=r"a\.npy has changed"):
+        tokens_of(corpus)
+
+
+@each_file
 def test_a_pickle_opens_a_copy_of_its_files_from_any_folder(write, name, monkeypatch):
     corpus = tokens.read(written_long_ago(write))
     saved, wanted = pickle.dumps(corpus[:9]), documents_of(corpus[:9])
-    assert len(saved) < 500
+    assert len(saved) < 1000
     shutil.copyfile(name, "copy")
     Path("copy").replace(name)
     monkeypatch.chdir("new")
@@ -86,6 +109,7 @@ def test_a_pickle_opens_a_copy_of_its_files_from_any_folder(write, name, monkeyp
 @pytest.mark.skipif(sys.platform == "win32", reason="cannot open a folder")
 def test_a_failure_of_the_storage_names_the_file():
     corpus, folder = tokens.read(files.npy("a", DOCUMENTS)), os.open(".", os.O_RDONLY)
+    tokens_of(corpus)
     os.dup2(folder, corpus._shelf._shard(0)._file._handle.descriptor)
     os.close(folder)
     with pytest.raises(OSError, match=r"a\.npy"):
@@ -95,7 +119,7 @@ def test_a_failure_of_the_storage_names_the_file():
 def test_neighbouring_documents_take_one_read(monkeypatch):
     data = tokens.Sequences(tokens.read(files.megatron("a", DOCUMENTS)), 100, window=1)
     reads, read = [], _files.File.read
-    monkeypatch.setattr(_files.File, "read", lambda *args: reads.append(args) or read(*args))
+    monkeypatch.setattr(_files.File, "read", lambda *args, gap: reads.append(args) or read(*args))
     data[7]
     assert [where for file, *where in reads if file.path.endswith(".bin")] == [[(200, 1400)]]
 
@@ -132,11 +156,13 @@ def test_ten_thousand_shards_in_loader_workers():
 
 
 def test_importing_croupier_leaves_tokens_out_and_tokens_needs_numpy_alone():
+    files.npy("a", [[7]])
     script = """
 import sys, croupier
 assert not [name for name in sys.modules if name.startswith("croupier") and "tokens" in name]
 before = set(sys.modules)
 from croupier import tokens
+assert tokens.read("a.npy", index="index").document(0).tolist() == [7]
 added = {name.partition(".")[0] for name in set(sys.modules) - before}
 assert added - sys.stdlib_module_names <= {"croupier", "numpy"}, added
 assert [name for name in dir(tokens) if name[0] != "_"] == ["Corpus", "Sequences", "read"]

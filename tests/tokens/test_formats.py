@@ -1,12 +1,17 @@
+import gzip
 import json
 import os
+import pickle
 import re
 import shutil
 import struct
+import tarfile
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -29,6 +34,96 @@ def refused(paths, message, **options):
 @pytest.mark.parametrize("name", AS_THEIR_READERS_READ)
 def test_files_from_their_own_writers(name):
     assert documents_of(tokens.read(WRITTEN / name)) == AS_THEIR_READERS_READ[name]
+
+
+def test_a_mask_from_its_own_writer():
+    corpus = tokens.read(WRITTEN / "more/masked.ds")
+    for at, document in enumerate(AS_THEIR_READERS_READ["more/masked.ds"]):
+        wanted = [token if token % 2 else -100 for token in document]
+        assert corpus.document(at, labels=True).tolist() == wanted
+
+
+def test_a_merged_index_has_a_document_for_each_sequence():
+    assert documents_of(tokens.read(files.merged("a", DOCUMENTS))) == DOCUMENTS
+
+
+def test_a_ds_without_its_index_is_bare_and_keeps_its_mask():
+    files.datatrove("a", DOCUMENTS)
+    Path("a.ds.index").unlink()
+    Path("a.ds.loss").write_bytes(bytes([0] + [1] * 12))
+    corpus = tokens.read("a.*", dtype="uint16")
+    assert documents_of(corpus) == [ALL]
+    assert corpus.document(0, labels=True).tolist() == [-100, *ALL[1:]]
+
+
+def write_stream(path, table):
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write(table)
+
+
+def write_tar(path, _):
+    with tarfile.open(path, "w") as archive:
+        archive.add(__file__, "a.txt")
+
+
+NO_TOKENS = {
+    "a Parquet file": lambda path, table: pq.write_table(table, path),
+    "an Arrow file": write_stream,
+    "a pickle": lambda path, _: Path(path).write_bytes(pickle.dumps({"vocab_size": 65})),
+    "an archive": lambda path, _: Path(path).write_bytes(gzip.compress(b"1,2")),
+    "an archive.": write_tar,
+    "text": lambda path, _: Path(path).write_bytes(b"First Citizen:\r\n" * 999),
+    "text..": lambda path, _: Path(path).write_text("First Citizen:", "utf-16"),
+    "text.": lambda path, _: Path(path).write_bytes("Ça 字\u200b ".encode() * 998),
+}
+
+
+@pytest.mark.parametrize("dtype", [None, "uint16", "uint32"])
+@pytest.mark.parametrize("kind", NO_TOKENS)
+def test_other_files_are_not_taken_for_bare_tokens(kind, dtype):
+    files.bare("train", DOCUMENTS)
+    NO_TOKENS[kind]("input", pa.table({"input_ids": DOCUMENTS}))
+    refused("*", f"input holds no bare tokens: it is {kind.rstrip('.')}", dtype=dtype)
+
+
+def like_text(vocabulary, count=3000):
+    """Tokens by Zipf's law."""
+    return (vocabulary ** np.random.default_rng(0).random(count)).astype(int).tolist()
+
+
+@pytest.mark.parametrize("vocabulary", [65, 50_257, 262_144])
+def test_bare_tokens_of_another_width(vocabulary):
+    values = like_text(vocabulary)
+    refused(files.bare("a", [values], "u4"), "a.bin has wider tokens than uint16", dtype="u2")
+    refused(files.bare("a", [values], "i8"), "a.bin has wider tokens than int32", dtype="i4")
+    refused(files.bare("a", [values], "u4"), "a.bin has narrower tokens than int64", dtype="i8")
+    if vocabulary < 2**16:
+        refused(files.bare("a", [values]), "a.bin has narrower tokens than uint32", dtype="u4")
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        (list(b"Bytes are tokens too.\n" * 99), "u1"),
+        ([0] * 3000 + [7], "u2"),
+        ([50_256] * 3000, "u2"),
+        ([65_535] * 20 + like_text(65_535), "u2"),
+        (like_text(4), "u2"),
+        (like_text(4), "u4"),
+        (list(range(20_000, 23_000)), "u2"),
+        (np.random.default_rng(0).integers(0, 10**8, 3000).tolist(), "u4"),
+        (like_text(262_144), "i8"),
+    ],
+)
+def test_odd_but_right_bare_tokens_raise_no_alarm(values, dtype):
+    assert tokens_of(tokens.read(files.bare("a", [values], dtype), dtype=dtype)) == values
+
+
+@pytest.mark.parametrize(("dtype", "cut"), [("u4", "a.ds"), ("u2", "a.ds.index")])
+def test_half_of_a_ds_without_metadata_is_not_read_at_another_width(dtype, cut):
+    files.datatrove("a", np.reshape(like_text(50_257), (30, 100)).tolist(), dtype, metadata=False)
+    os.truncate(cut, Path(cut).stat().st_size // 2)
+    refused("a.ds", r"a\.ds has (wider|narrower) tokens.*cut short")
 
 
 def test_a_real_index(shared):
@@ -95,14 +190,21 @@ def test_a_pattern_is_sorted_and_a_list_keeps_its_order():
     assert tokens_of(tokens.read(["in/9", "in/10", "in/9"])) == [1, 0, 1]
 
 
+def test_a_range_of_numbers_names_each_file():
+    for token in range(8, 12):
+        files.npy(f"{token:02}", [[token]])
+    assert tokens_of(tokens.read("{09..11}.npy")) == [9, 10, 11]
+    refused("{09..12}.npy", "12.npy is missing")
+
+
 def test_bad_paths_and_dtypes():
     files.bare("a", DOCUMENTS)
     Path("folder").mkdir()
-    refused("web/*.idx", r"no token file matches web/\*.idx")
+    refused("web/*.idx", r"no file matches web/\*.idx")
     refused(["a.bin", "b*"], r"matches b\*", dtype="u2")
     refused("absent.npy", "absent.npy")
     refused("absent.idx", "absent.idx")
-    refused("folder", "folder is not a file.*pattern")
+    refused("folder", "folder is .* not a file.*pattern")
     refused([], "paths is empty")
     refused("a.bin", "a.bin has 26 bytes, which is no whole number of uint32", dtype="u4")
     refused("a.bin", "dtype is float16, but tokens must be integers", dtype="f2")
@@ -119,7 +221,7 @@ def test_bad_paths_and_dtypes():
 @pytest.mark.parametrize("write", [files.megatron, files.datatrove, files.llmc, files.npy])
 def test_a_dtype_that_contradicts_the_file(write):
     path = write("a", DOCUMENTS)
-    refused(path, f"dtype is uint32, but .*{path} has uint16", dtype="uint32")
+    refused(path, f"dtype is uint32, but .*{path.stem}.* has uint16", dtype="uint32")
 
 
 @pytest.mark.parametrize("change", [-8, -2, -1, 1, 2, 8])
@@ -163,6 +265,8 @@ def test_a_lost_index_among_others_is_not_taken_for_bare_tokens():
 def test_notes_among_the_shards_are_not_taken_for_bare_tokens(write):
     write("a", DOCUMENTS)
     Path("README.md").write_text("# Tokens")
+    refused("*", "README.md holds no bare tokens: it is text. Leave it out")
+    Path("README.md").write_bytes(bytes(2))
     refused("*", "README.md has no known header.*leave it out")
     refused("*", "README.md has no index.*narrow the pattern", dtype="u2")
 
@@ -170,7 +274,7 @@ def test_notes_among_the_shards_are_not_taken_for_bare_tokens(write):
 @pytest.mark.parametrize("name", ["B.IDX", "b.idx.old"])
 def test_an_index_by_another_name_is_not_taken_for_bare_tokens(name):
     files.megatron("a", DOCUMENTS).rename(name)
-    refused(name, f"{name} is an index of Megatron's", dtype="u2")
+    refused(name, f"{name} holds no bare tokens: it is an index", dtype="u2")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a privilege to make links")
@@ -213,9 +317,9 @@ def test_float_tokens(write, dtype):
 @pytest.mark.parametrize(
     ("write", "place", "data", "message"),
     [
-        (files.megatron, 0, b"TNTIDX", "is no index of Megatron's"),
+        (files.megatron, 0, b"HUFFIDX", "is no index of Megatron's"),
         (files.megatron, 9, b"\2", "has version 2"),
-        (files.megatron, 17, b"\x09", "unknown type 9"),
+        (files.megatron, 17, b"\x0b", "unknown type 11"),
         (files.megatron, 18, struct.pack("<2Q", 10**18, 10**18 + 1), "1,000,000,000,000,000,000"),
         (files.megatron, 26, struct.pack("<Q", 10**18), "999,999,999,999,999,999 documents"),
         (files.megatron, 26, bytes(8), "its header says"),
@@ -267,7 +371,7 @@ def test_tokens_that_overflowed_their_type():
         tokens_of(tokens.read(path, dtype="int16"))
 
 
-WRITERS = [files.megatron, files.sentences, files.datatrove, files.llmc, files.npy]
+WRITERS = [files.megatron, files.sentences, files.merged, files.datatrove, files.llmc, files.npy]
 words = st.sampled_from([0, 1, 2, 6, 5000, -1, 2**31, 2**62, -(2**63)]).map(
     struct.Struct("<q").pack
 )

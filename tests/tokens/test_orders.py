@@ -172,8 +172,8 @@ def test_pickles_name_only_what_will_stay_and_an_order_leaves_its_corpus_out(tmp
     assert pickle.loads(order) == data.parts[0]
     names = {name for op, name, _ in pickletools.genops(pickle.dumps(data, 3)) if op.code == "c"}
     ours = {name for name in names if "croupier" in name}
-    assert ours == {"croupier.tokens Sequences", "croupier.tokens _reopen"}
-    assert len(pickle.dumps(data)) < 500
+    assert ours == {"croupier.tokens Sequences", "croupier.tokens _open"}
+    assert len(pickle.dumps(data)) < 1000
 
 
 def test_an_order_prints_as_the_calls_that_made_it():

@@ -15,8 +15,8 @@ from scipy import stats
 
 from croupier import _kernels, tokens
 from croupier._base import seeds
+from croupier._files.file import File
 from croupier._kernels import _tokens
-from croupier.tokens._files import File
 from tests.tokens import files
 from tests.tokens.files import in_memory, numbered
 
@@ -80,7 +80,9 @@ def test_sequences_are_those_of_the_model(lengths, length, seed, window, overlap
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from(["megatron", "sentences", "datatrove", "npy"]), lengths)),
+    st.lists(
+        st.tuples(st.sampled_from(["megatron", "sentences", "merged", "datatrove", "npy"]), lengths)
+    ),
     st.slices(50),
     st.sampled_from([1, 3, 1024]),
 )
@@ -120,7 +122,7 @@ def test_the_search_finds_any_token_in_few_reads(shape, window, tmp_path, monkey
     assert_as_modelled(corpus[4321:-777], documents[4321:-777], indices, 40, window=window)
 
     data, reads, read = tokens.Sequences(corpus, 1, window=window), [], File.read
-    monkeypatch.setattr(File, "read", lambda *args: reads.append(args[1][0]) or read(*args))
+    monkeypatch.setattr(File, "peek", lambda *args: reads.append(args[1][0]) or read(*args))
     for index in range(0, len(data), len(data) // 50):
         reads.clear()
         data.spans(index)
@@ -261,9 +263,9 @@ def test_a_subclass_survives_its_pickle():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: _tokens.read_at(-1, ((-1, 0),), 0),
-        lambda: _tokens.read_at(-1, ((1, -1),), 0),
-        lambda: _tokens.read_at(-1, ((2**62, 0), (2**62, 0)), 0),
+        lambda: _tokens.read_at(-1, ((-1, 0),), 0, ""),
+        lambda: _tokens.read_at(-1, ((1, -1),), 0, ""),
+        lambda: _tokens.read_at(-1, ((2**62, 0), (2**62, 0)), 0, ""),
         lambda: _tokens.follow(np.array([], np.int64), np.array([0]), 0),
         lambda: _tokens.follow(np.array([1, 0, 1]), np.array([0]), 0),
         lambda: _tokens.follow(np.array([0, 1]), np.array([0]), 0),
@@ -274,9 +276,10 @@ def test_a_subclass_survives_its_pickle():
         lambda: _tokens.cut_runs(0, np.array([0, 5]), -1, 0, 1, 0, 1),
         lambda: _tokens.cut_runs(0, np.array([0, 5]), 0, 0, 1, 5, 1),
         lambda: _tokens.cut_runs(0, np.array([0, 5]), 0, 0, 1, 0, -1),
-        lambda: _tokens.count_up([(0, 0, 3, 0)], 2),
-        lambda: _tokens.count_up([(0, 0, 3, 0)], 4),
-        lambda: _tokens.count_up([(0, 0, -1, 0), (0, 0, 3, 0)], 2),
+        lambda: _tokens.count_up([(0, 0, 3, 0)], np.arange(2), None),
+        lambda: _tokens.count_up([(0, 0, 3, 0)], np.arange(4), None),
+        lambda: _tokens.count_up([(0, 0, -1, 0), (0, 0, 3, 0)], np.arange(2), None),
+        lambda: _tokens.label(np.arange(2), b"1"),
     ],
 )
 def test_the_kernels_check_their_arguments(call):

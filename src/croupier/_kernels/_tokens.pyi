@@ -9,7 +9,9 @@ _Piece: TypeAlias = tuple[int, int, int, int]
 def stamp_of(descriptor: int) -> int:
     """A hash of the file's size, its time of change and whether it is deleted."""
 
-def read_at(descriptor: int, reads: tuple[tuple[int, int], ...], stamp: int) -> bytes | None:
+def read_at(
+    descriptor: int, reads: tuple[tuple[int, int], ...], stamp: int, path: str
+) -> bytes | None:
     """The bytes of each size and place, joined. None if the file lacks them, or then the stamp."""
 
 def ascends(values: _Ints, most: int) -> bool:
@@ -27,8 +29,11 @@ def cut_runs(
     `(d + lead) // window`. A piece is its document, its start in that, its size, and its offset.
     """
 
-def count_up(pieces: list[_Piece], total: int) -> _Ints:
-    """0, 1, 2, … through each piece in turn."""
+def count_up(pieces: list[_Piece], tokens: _Ints, eos: int | None) -> _Ints:
+    """0, 1, 2, … through each piece of the tokens in turn, and from 0 again after each `eos`."""
+
+def label(tokens: _Ints, flags: bytes) -> _Ints:
+    """The tokens, with -100 where the flag is 0."""
 
 def stretches(pieces: list[_Piece], start: int, width: int, origin: int) -> list[tuple[int, int]]:
     """The size and place of each read, where token `start` lies at `origin`. Neighbours are one."""

@@ -5,7 +5,7 @@ Only reading gives up the GIL. The rest take mere microseconds.
 """
 
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
-from cpython.exc cimport PyErr_SetFromErrno
+from cpython.exc cimport PyErr_SetFromErrno, PyErr_SetFromErrnoWithFilenameObject
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 include "guards.pxi"
@@ -18,6 +18,8 @@ cdef extern from "tokens.h" nogil:
     int cr_read_at(int, const cr_read*, int64_t, uint64_t, char*)
     int cr_stamp(int, uint64_t*)
     void cr_count_up(int64_t*, int64_t)
+    void cr_restart(const int64_t*, int64_t, int64_t, int64_t*)
+    void cr_label(const int64_t*, const char*, int64_t, int64_t*)
     bint cr_ascends(const int64_t*, int64_t, int64_t)
     bint cr_follow(const int64_t*, int64_t, const int64_t*, int, int64_t*)
     int64_t cr_cut_runs(
@@ -42,7 +44,7 @@ def stamp_of(int descriptor):
     return stamp
 
 
-def read_at(int descriptor, tuple reads not None, uint64_t stamp):
+def read_at(int descriptor, tuple reads not None, uint64_t stamp, path):
     cdef int64_t size, place, i, total = 0, count = len(reads)
     cdef int outcome
     cdef char* out
@@ -57,7 +59,7 @@ def read_at(int descriptor, tuple reads not None, uint64_t stamp):
         with nogil:
             outcome = cr_read_at(descriptor, listed, count, stamp, out)
         if outcome < 0:
-            PyErr_SetFromErrno(OSError)
+            PyErr_SetFromErrnoWithFilenameObject(OSError, path)
         return result if outcome else None
     finally:
         PyMem_Free(listed)
@@ -99,7 +101,8 @@ def cut_runs(
         PyMem_Free(pieces)
 
 
-def count_up(list pieces not None, Py_ssize_t total):
+def count_up(list pieces not None, Ints tokens not None, eos):
+    cdef Py_ssize_t total = tokens.shape[0]
     result = empty(total, int64)
     cdef int64_t[::1] out = result
     cdef int64_t* at = &out[0]
@@ -109,6 +112,16 @@ def count_up(list pieces not None, Py_ssize_t total):
         cr_count_up(at, size)
         at, total = at + size, total - size
     require(total == 0, "pieces that sum to the total")
+    if eos is not None:
+        cr_restart(&tokens[0], tokens.shape[0], eos, &out[0])
+    return result
+
+
+def label(Ints tokens not None, bytes flags not None):
+    require(len(flags) == tokens.shape[0], "a flag for each token")
+    result = empty(tokens.shape[0], int64)
+    cdef int64_t[::1] out = result
+    cr_label(&tokens[0], PyBytes_AsString(flags), tokens.shape[0], &out[0])
     return result
 
 

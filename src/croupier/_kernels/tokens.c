@@ -55,3 +55,17 @@ VECTORISED int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t doc
 VECTORISED void cr_count_up(int64_t *out, int64_t count) {
     for (int64_t i = 0; i < count; i++) out[i] = i;
 }
+
+void cr_restart(const int64_t *tokens, int64_t count, int64_t eos, int64_t *positions) {
+    for (int64_t i = 1, since = 0; i < count; i++) {
+        since = tokens[i - 1] == eos || !positions[i] ? 0 : since + 1;
+        positions[i] = since;
+    }
+}
+
+VECTORISED void cr_label(const int64_t *tokens, const char *flags, int64_t count, int64_t *out) {
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t token = tokens[i];
+        out[i] = flags[i] ? token : -100;
+    }
+}

@@ -33,4 +33,10 @@ int64_t cr_cut_runs(uint64_t key, const int64_t *offsets, int64_t documents, int
 
 void cr_count_up(int64_t *out, int64_t count);
 
+/* Makes positions that count up from 0 start again after each `eos`. */
+void cr_restart(const int64_t *tokens, int64_t count, int64_t eos, int64_t *positions);
+
+/* Writes the tokens, with -100 where the flag is 0. */
+void cr_label(const int64_t *tokens, const char *flags, int64_t count, int64_t *out);
+
 #endif

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import operator
 
-from croupier._base import checks
-from croupier._base.arrays import ArrayLike
-from croupier.tokens._shards import Arrays
+import numpy as np
+
+from croupier._base import arrays, checks
+from croupier._base.arrays import ArrayLike, Ints
+from croupier._files.index import Origin, digest
+from croupier._files.store import together
+from croupier._kernels._tokens import label
+from croupier.tokens._shards import Arrays, Piece, of_lists
 from croupier.tokens._shelf import Recipe, Shelf
 
 
@@ -18,54 +23,131 @@ class Corpus:
     They are pickled with the corpus, even a memory map; `read` opens files without that.
 
     Args:
-        tokens: A flat array of integers.
-        offsets: Each document's start, from 0, and then `len(tokens)`. Without them, the tokens
-            are one document.
+        tokens: A flat array of integers, or an Arrow column with a list for each document.
+        offsets: Each document's start, from 0, and then `len(tokens)`. Without them, a flat array
+            is one document.
     """
 
     __module__ = "croupier.tokens"  # the name that pickles hold
 
     def __init__(self, tokens: ArrayLike, offsets: ArrayLike | None = None) -> None:
-        shard = Arrays(tokens, offsets)
-        recipe = Corpus, (shard.values, shard.bounds)
-        self._hold(Shelf([(shard.documents, shard.tokens)], lambda _: shard, recipe))
+        if offsets is None and hasattr(getattr(tokens, "type", None), "value_field"):
+            shards = of_lists(tokens)
+        else:
+            shards = [Arrays(tokens, offsets)]
+            tokens, offsets = shards[0].values, shards[0].bounds
+        sizes = [(shard.documents, shard.tokens) for shard in shards]
+
+        def origin() -> Origin:
+            total = sum(size for _, size in sizes)
+            places = [(total - 1) * at // 1023 for at in range(1024 if total else 0)]
+            sample = shelf.read([(0, 0, 1, place) for place in places]).tolist() if total else []
+            return Origin(None, 0, digest([len(shelf.documents), total, *sample]), {})
+
+        shelf = Shelf(sizes, shards.__getitem__, (Corpus, (tokens, offsets)), origin)
+        self._hold(shelf, shelf.documents, None)
 
     @classmethod
-    def _of(cls, shelf: Shelf, documents: range | None = None) -> Corpus:
+    def _of(
+        cls, shelf: Shelf, documents: range | None = None, removed: Ints | None = None
+    ) -> Corpus:
         corpus = cls.__new__(cls)
-        corpus._hold(shelf, documents)
+        corpus._hold(shelf, shelf.documents if documents is None else documents, removed)
         return corpus
 
-    def _hold(self, shelf: Shelf, documents: range | None = None) -> None:
-        documents = shelf.documents if documents is None else documents
-        self._shelf, self._documents = shelf, documents
+    def _hold(self, shelf: Shelf, documents: range, removed: Ints | None) -> None:
+        """`removed` is sorted, and counts from the first of `documents`."""
+        self._shelf, self._documents, self._removed = shelf, documents, removed
+        self._has_mask = shelf.has_masks or removed is not None
         self._start, self._stop = shelf.offset(documents.start), shelf.offset(documents.stop)
         if self._stop < self._start:
-            raise shelf.disorder(documents.start, documents.stop)
+            shard, first = shelf.place(documents.start)
+            raise shard.disorder(first, first + len(documents))
 
     @property
     def num_tokens(self) -> int:
         """The tokens in all its documents."""
         return self._stop - self._start
 
+    @property
+    def lengths(self) -> Ints:
+        """Each document's tokens. Every use reads all the offsets, so keep the array."""
+        shelf, first = self._shelf, self._documents.start
+        runs = [(first + run.start, first + run.stop) for run in arrays.chunks(len(self))]
+        found = together(lambda run: np.diff(shelf.offsets(*run)), runs, shelf.is_remote)
+        return np.concatenate([np.empty(0, np.int64), *found])
+
+    @property
+    def origin(self) -> Origin:
+        whole, own = self._shelf.documents, self._documents
+        return self._shelf.origin()._replace(
+            documents=None if own == whole else [own.start, own.stop]
+        )
+
+    def document(self, document: int, *, labels: bool = False) -> Ints:
+        """Its tokens; with `labels`, −100 stands for those that are masked."""
+        at = self._check(document)
+        start, stop = self._shelf.offsets(at, at + 1).tolist()
+        if start == stop:
+            return np.empty(0, np.int64)
+        pieces = [(int(document), 0, stop - start, start)]
+        masked = self._mask(pieces, tokens := self._shelf.read(pieces))
+        return masked if labels else tokens
+
+    def locate(self, document: int) -> tuple[str | None, int]:
+        """Its file of tokens, and its number there. In memory, None and its number in the array."""
+        shard, number = self._shelf.place(at := self._check(document))
+        return (None, at) if isinstance(shard, Arrays) else (shard.tokens_name, number)
+
+    def without(self, documents: ArrayLike) -> Corpus:
+        """The same stream, with these documents' tokens set to 0 and masked.
+
+        No index moves, so a plan and its states stay valid.
+        """
+        listed = sorted(documents) if isinstance(documents, set | frozenset) else documents
+        removed = arrays.counts("documents", listed).astype(np.int64)
+        arrays.refuse("documents", removed, removed >= len(self), f"below {len(self):,}")
+        earlier = removed[:0] if self._removed is None else self._removed
+        return Corpus._of(self._shelf, self._documents, np.union1d(earlier, removed))
+
+    def _mask(self, pieces: list[Piece], tokens: Ints) -> Ints:
+        """The labels of these pieces' tokens, among which it blanks those that are removed."""
+        labels = label(tokens, self._shelf.flags(pieces))
+        if (removed := self._removed) is not None and len(removed):
+            documents, _, sizes, _ = np.array(pieces).T
+            is_removed = removed.take(removed.searchsorted(documents), mode="clip") == documents
+            if is_removed.any():
+                blank = is_removed.repeat(sizes)
+                tokens[blank], labels[blank] = 0, -100
+        return labels
+
+    def _check(self, document: int) -> int:
+        if not 0 <= checks.integer("document", document) < len(self):
+            raise IndexError(f"document must be from 0 to {len(self) - 1:,}, got {document}")
+        return self._documents[document]
+
     def __len__(self) -> int:
         return len(self._documents)
 
     def __getitem__(self, documents: slice) -> Corpus:
-        """A corpus of these documents, such as a validation split. Nothing is copied."""
+        """A corpus of these documents, such as a validation split. No token is copied."""
         if not isinstance(documents, slice) or documents.step not in (None, 1):
             raise TypeError(
-                f"a corpus takes a slice of neighbours, as in corpus[a:b]; "
-                f"got {checks.show(documents)}"
+                "a corpus takes a slice of neighbours, as in corpus[a:b], and corpus.document(d) "
+                f"gives one; got {checks.show(documents)}"
             )
         first, stop, _ = documents.indices(len(self))
-        return Corpus._of(self._shelf, self._documents[first : max(first, stop)])
+        if (removed := self._removed) is not None:
+            removed = removed[(first <= removed) & (removed < stop)] - first
+        return Corpus._of(self._shelf, self._documents[first : max(first, stop)], removed)
 
     def __repr__(self) -> str:
         return describe(len(self), self.num_tokens)
 
     def __reduce__(self) -> Recipe:
         shelf, documents = self._shelf, self._documents
+        if self._removed is not None:
+            return operator.methodcaller("without", self._removed), (Corpus._of(shelf, documents),)
         if documents == shelf.documents:
             return shelf.recipe
         return operator.getitem, (Corpus._of(shelf), slice(documents.start, documents.stop))

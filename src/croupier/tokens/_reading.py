@@ -1,76 +1,172 @@
 """From paths to a corpus, and from its pickle back to one."""
 
-# ruff: noqa: PTH110, PTH111, PTH112, PTH207 (Path.glob takes no absolute pattern)
 import functools
-import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from croupier._base import checks
+from croupier._files.file import changed, open_file
+from croupier._files.index import Origin, digest, scans
+from croupier._files.store import Listed, Options, Paths, Store, check_paths, is_url, together
 from croupier.tokens._corpus import Corpus
-from croupier.tokens._files import changed
-from croupier.tokens._formats import Bare, Dtype, Stored, main_file, open_shard
-from croupier.tokens._shelf import Shelf
+from croupier.tokens._formats import Dtype, Layout, check_mask, layout_of
+from croupier.tokens._shards import Stored
+from croupier.tokens._shelf import Recipe, Shelf
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Entry: TypeAlias = tuple[str, int, int, int]  # a shard's path, documents, tokens and checksum
+# The values of a shard's `Layout`, and of the `Listed` of its tokens, its index and its mask.
+Entry: TypeAlias = Sequence[Any]
+
+_BESIDE = ".ds.metadata", ".ds.loss"
 
 
-def read(paths: PathLike | Sequence[PathLike], *, dtype: DTypeLike | None = None) -> Corpus:
-    """One corpus from token files, of which it reads only the headers and the ends.
+def read(
+    paths: Paths,
+    *,
+    dtype: DTypeLike | None = None,
+    masks: Paths | None = None,
+    index: str | os.PathLike[str] | None = None,
+    storage_options: Options = None,
+) -> Corpus:
+    """One corpus from token files, of which it reads only the headers and a few samples.
 
-    It knows Megatron's `.idx` and `.bin`, datatrove's `.ds`, llm.c's shards and NumPy's `.npy`.
-    A file without an index is one document. The corpus pickles as its paths.
+    It knows the `.idx` and `.bin` of Megatron and fairseq, datatrove's `.ds`, llm.c's shards and
+    NumPy's `.npy`. A file without an index is one document. The corpus pickles as its paths.
 
     Args:
-        paths: A path, a pattern such as `"web/*.idx"`, or a list of either. A pattern's files
-            come in sorted order. Both files of a pair count once; a path given twice, twice.
+        paths: A path, a URL, a pattern such as `"web/*.idx"`, or a list of those. A pattern's
+            files come in sorted order. Both files of a pair count once; a path given twice, twice.
         dtype: That of bare tokens, such as `"uint16"`. Any other file must agree with it.
+        masks: For each file of tokens in turn, a file with a byte for each token, 0 for no loss.
+            datatrove's `.ds.loss` is found by itself.
+        index: A file that keeps the scan of the files, so that later starts open none of them.
+        storage_options: For fsspec. A pickle of the corpus holds them, for its workers.
     """
-    kind, shards, named_by = _check_dtype(dtype), list[Stored](), dict[str, str]()
-    for given in _check_paths(paths):
-        matched = []
-        for path in _matches(given):
-            if named_by.setdefault(main := main_file(path), path) == path:
-                matched.append(open_shard(main, kind))
-        _refuse_strays(given, matched)
-        shards += matched
-    return _corpus([*map(_entry, shards)], kind, shards.__getitem__)
+    kind, given = _check_dtype(dtype), check_paths("paths", paths)
+    store, is_remote = Store(storage_options, index), any(map(is_url, given))
+    matches = _files_of(given, store, is_remote)
+    files = [file for own in matches for file in own]
+    options: dict[str, Any] = {} if kind is None else {"dtype": kind.str}
+    if masks is None:
+        flags = together(lambda file: _loss_of(file, store), files, is_remote)
+    else:
+        options["masks"] = check_paths("masks", masks)
+        flags = [mask for each in options["masks"] for mask in store.matches(each)]
+        if len(flags) != len(files):
+            raise ValueError(
+                f"masks names {len(flags):,} files, but paths names {len(files):,} of tokens; "
+                "give one for each, in the same sequence"
+            )
+    groups = together(lambda at: _group(files[at], flags[at], store), range(len(files)), is_remote)
+    purpose = f"tokens {kind}"
+    jobs = [(f"{purpose} {own[2] and own[2].path}", [*filter(None, own)]) for own in groups]
+    entries = scans(store, jobs, lambda at: _scan(groups[at], kind, store))
+    rest = iter(entries)
+    for pattern, own in zip(given, matches, strict=True):
+        kinds = {Layout(*next(rest)[0]).kind: file for file in own}
+        if kinds.keys() >= {"bare", "indexed"}:  # given dtype, a lost index would go unseen
+            raise ValueError(
+                f"{kinds['bare']} has no index, though others that match {pattern} have; restore "
+                "its index, or narrow the pattern. If it holds bare tokens, list it by itself"
+            )
+    return _open(entries, given, options, storage_options)
 
 
-def _reopen(entries: list[Entry], dtype: str | None) -> Corpus:
-    """Unpickles a corpus. Saved ones name this function, so it must stay as it is.
+def _open(entries: list[Entry], paths: list[str], options: Any, secrets: Options) -> Corpus:
+    """Saved corpora name this function, so it must stay as it is."""
+    sizes = [(documents, tokens) for (_, tokens, documents, *_), *_ in entries]
+    recipe = _open, (entries, paths, options, secrets)
+    shelf = _shelf(sizes, entries.__getitem__, Origin(paths, 0, "", options), secrets, recipe)
+    shelf.is_remote = any(is_url(entry[1][0]) for entry in entries)
+    shelf.has_masks = any(entry[3] for entry in entries)
+    return Corpus._of(shelf)
 
-    A worker opens no shard before it needs it. Times of change are not compared, since the same
-    files may have been copied to another machine.
-    """
-    kind = _check_dtype(dtype)
 
+def _reopen(saved: list[tuple[str, int, int, int]], dtype: str | None) -> Corpus:
+    """Opens a corpus saved by 0.2, which held each shard's path, documents, tokens and checksum."""
+
+    def entry(at: int) -> Entry:
+        store, kind = Store(None), _check_dtype(dtype)
+        found = _scan(_group(_file_of(saved[at][0], store), None, store), kind, store)
+        layout, files = Layout(*found[0]), [Listed(*each) for each in found[1:] if each]
+        ends = functools.reduce(lambda high, low: high << 32 | (low[3] or 0) % 2**32, files, 0)
+        if saved[at][1:] != (layout.documents, layout.tokens, ends):
+            raise changed(" or ".join(file.path for file in files))
+        return found
+
+    origin = Origin([each[0] for each in saved], 0, "", {"dtype": dtype} if dtype else {})
+    sizes = [each[1:3] for each in saved]
+    return Corpus._of(_shelf(sizes, entry, origin, None, (_reopen, (saved, dtype))))
+
+
+_open.__module__ = _reopen.__module__ = "croupier.tokens"
+
+
+def _shelf(
+    sizes: list[Any], entry: Callable[[int], Entry], given: Origin, secrets: Options, recipe: Recipe
+) -> Shelf:
     @functools.cache
     def shard(at: int) -> Stored:
-        opened = open_shard(entries[at][0], kind)
-        if _entry(opened) != entries[at]:
-            raise changed(" or ".join(dict.fromkeys([opened.tokens_name, opened.offsets_name])))
-        return opened
+        layout, *files = entry(at)
+        return Stored(Layout(*layout), *(each and open_file(each, secrets) for each in files))
 
-    return _corpus(entries, kind, shard)
+    def identity(at: int) -> list[Any]:
+        """Its dtype and counts, and its files' sizes and checksums. A mask moves no token."""
+        layout, *files, _ = entry(at)
+        return [layout[:3], *((each[1], each[3]) for each in files if each)]
 
+    def origin() -> Origin:
+        return given._replace(files=len(sizes), digest=digest(map(identity, range(len(sizes)))))
 
-_reopen.__module__ = "croupier.tokens"
-
-
-def _corpus(entries: list[Entry], dtype: Dtype | None, shard: Callable[[int], Stored]) -> Corpus:
-    recipe = _reopen, (entries, None if dtype is None else dtype.str)
-    return Corpus._of(Shelf([entry[1:3] for entry in entries], shard, recipe))
+    return Shelf(sizes, shard, recipe, origin)
 
 
-def _entry(shard: Stored) -> Entry:
-    return shard.path, shard.documents, shard.tokens, shard.checksum
+def _scan(group: list[Any], dtype: Dtype | None, store: Store) -> Entry:
+    path = group[0].path
+    group = [*group, store.look(f"{path}.metadata") if path.endswith(".ds") else None]
+    file, index, mask, notes = (each and open_file(each, store.options) for each in group)
+    layout = layout_of(file, index, notes, dtype)
+    if mask:
+        check_mask(mask, file, layout.tokens)
+    return [tuple(layout), *(each and tuple(each.listed) for each in (file, index, mask))]
+
+
+def _files_of(patterns: list[str], store: Store, is_remote: bool) -> list[list[str]]:
+    """Each pattern's files of tokens, less those that another of their shard's files has named."""
+    found = [store.matches(pattern, ("", ".idx", ".bin")) for pattern in patterns]
+    found = [[each for each in own if not each.endswith(_BESIDE)] or own for own in found]
+    paths = [path for own in found for path in own]
+    files = together(lambda path: _file_of(path, store), paths, is_remote)
+    first_names = dict(zip(reversed(files), reversed(paths), strict=True))
+    chosen = {path: file for file, path in first_names.items()}
+    return [[chosen[path] for path in own if path in chosen] for own in found]
+
+
+def _file_of(path: str, store: Store) -> str:
+    """A shard's file of tokens, from the path of any of its files, or from their stem."""
+    if path.endswith((".ds.index", *_BESIDE)):
+        return path.rpartition(".")[0]
+    if path.endswith(".idx"):
+        store.need(path)
+        return f"{path[:-4]}.bin"
+    if not store.look(path) and (store.look(f"{path}.idx") or store.look(f"{path}.bin")):
+        return _file_of(f"{path}.idx", store)
+    return path
+
+
+def _group(path: str, mask: str | None, store: Store) -> list[Listed | None]:
+    """The file of tokens, its index and its mask."""
+    name = f"{path[:-4]}.idx" if path.endswith(".bin") else f"{path}.index" * path.endswith(".ds")
+    index = name if name and (store.look(name) or Path(name).is_symlink()) else None
+    return [store.need(each) if each else None for each in (path, index, mask)]
+
+
+def _loss_of(path: str, store: Store) -> str | None:
+    return f"{path}.loss" if path.endswith(".ds") and store.look(f"{path}.loss") else None
 
 
 def _check_dtype(dtype: DTypeLike | None) -> Dtype | None:
@@ -83,40 +179,3 @@ def _check_dtype(dtype: DTypeLike | None) -> Dtype | None:
     if kind.kind not in "iu":
         raise ValueError(f"dtype is {kind}, but tokens must be integers, like 'uint16'")
     return kind
-
-
-def _check_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:
-    if isinstance(paths, Iterator):  # a folder's listing may come in another order on each rank
-        raise TypeError(f"paths must be a list, got {type(paths).__name__}; use sorted(paths)")
-    listed = [paths] if isinstance(paths, str | os.PathLike) else checks.listed("paths", paths)
-    if not listed:
-        raise ValueError("paths is empty; give at least one file")
-    for place, path in enumerate(listed):
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"paths[{place}] must be a path, got {checks.show(path)}")
-    return [os.path.expanduser(path) for path in listed]
-
-
-def _matches(given: str) -> list[str]:
-    """Absolute, since a worker may run in another folder."""
-    found = [given]
-    if not os.path.exists(main_file(given)) and glob.escape(given) != given:
-        found = [
-            path
-            for path in glob.glob(given, recursive=True)
-            if not os.path.isdir(path) and not path.endswith((".ds.metadata", ".ds.loss"))
-        ]
-        if not found:
-            remedy = "; in a pattern, write [[] for a name's own [" * ("[" in given)
-            raise FileNotFoundError(f"no token file matches {given} from {Path.cwd()}{remedy}")
-    return [str(path.absolute()) for path in sorted(map(Path, found), key=Path.as_posix)]
-
-
-def _refuse_strays(pattern: str, matched: list[Stored]) -> None:
-    """Given `dtype`, any file passes for tokens: a README, or a shard that has lost its index."""
-    strays = [shard.tokens_name for shard in matched if isinstance(shard, Bare)]
-    if strays and any(shard.tokens_name != shard.offsets_name for shard in matched):
-        raise ValueError(
-            f"{strays[0]} has no index, though others that match {pattern} have; restore its "
-            "index, or narrow the pattern. If it holds bare tokens, list it by itself"
-        )

@@ -2,18 +2,21 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsIndex, TypeAlias
 
 from croupier._base import checks, seeds
 from croupier._base.arrays import Ints
 from croupier._base.seeds import Seed
+from croupier._files.store import together
 from croupier._kernels._tokens import count_up
 from croupier.public import Order
 from croupier.tokens._corpus import Corpus
 from croupier.tokens._order import EPOCHS, STRIDE, part_of
 from croupier.tokens._shards import Piece
 from croupier.tokens._stream import Stream
+
+Corpora: TypeAlias = Corpus | Iterable[Corpus] | Mapping[str, Corpus]
 
 
 class Sequences:
@@ -24,38 +27,39 @@ class Sequences:
     where `start` counts one epoch of the corpora before it. `len(data)` counts one epoch of all.
 
     Args:
-        corpora: A `Corpus`, or a list of them.
+        corpora: A `Corpus`, or a list of them, or a dict of them by name.
         length: The tokens from one sequence's start to the next one's.
         seed: An int or a tuple of ints, the same on all ranks.
         window: Each pass shuffles the documents within runs of this many neighbours, whose bounds
             move with the pass. 1 shuffles nothing.
         overlap: Tokens more that each sequence takes from the next; 1 where the training loop
             cuts both inputs and labels from it.
+        eos: Positions also restart after this token, for files that hold no documents.
     """
 
     __module__ = "croupier.tokens"  # the name that pickles hold
     # This leaves `__dict__` to the attributes of a subclass, which are pickled as they are.
-    __slots__ = ("__dict__", "__weakref__", "_corpora", "_options", "_parts", "_starts", "_streams")
+    __slots__ = ("__dict__", "__weakref__", "_corpora", "_has_mask", "_names", "_options", "_parts",
+                 "_starts", "_streams")  # fmt: skip
 
     def __init__(
         self,
-        corpora: Corpus | Iterable[Corpus],
+        corpora: Corpora,
         length: int,
         *,
         seed: Seed = 0,
         window: int = 1024,
         overlap: int = 0,
+        eos: int | None = None,
     ) -> None:
         length = checks.count("length", length, least=1, most=checks.MAX_HELD)
         overlap = checks.count("overlap", overlap, most=checks.MAX_HELD - length)
         seed, window = seeds.check_seed(seed), checks.count("window", window, least=1)
         self._corpora = _check_corpora(corpora, length)
-        self._options: dict[str, Any] = {
-            "length": length,
-            "seed": seed,
-            "window": window,
-            "overlap": overlap,
-        }
+        self._names = list(corpora) if isinstance(corpora, Mapping) else []
+        self._has_mask = any(corpus._has_mask for corpus in self._corpora)
+        self._options: dict[str, Any] = {"length": length, "seed": seed, "window": window}
+        self._options |= {"overlap": overlap, "eos": checks.optional_count("eos", eos)}
         self._streams = [Stream(corpus, seed, window) for corpus in self._corpora]
         sizes = (corpus.num_tokens // length for corpus in self._corpora)
         self._starts = [0, *itertools.accumulate(sizes)]
@@ -67,34 +71,54 @@ class Sequences:
         self._parts: list[Order] = []
 
     @property
-    def parts(self) -> list[Order]:
+    def corpora(self) -> list[Corpus] | dict[str, Corpus]:
+        return self._named(self._corpora)
+
+    @property
+    def parts(self) -> Any:
         """For each corpus, the order of its sequences in the stream. Shuffle each, and mix them.
 
-        Their indices cannot look up `lengths` or `groups`.
+        They are a dict if the corpora are. Their indices cannot look up `lengths` or `groups`.
         """
         if not self._parts:  # which reads from many files, and no worker needs
-            self._parts = [
-                part_of(corpus, start, **self._options)
-                for corpus, start in zip(self._corpora, self._starts, strict=False)
-            ]
-        return list(self._parts)
+            options = {name: value for name, value in self._options.items() if name != "eos"}
+            pairs = zip(self._corpora, self._starts, strict=False)
+            self._parts = [part_of(corpus, start, **options) for corpus, start in pairs]
+        return self._named(self._parts)
+
+    def _named(self, values: list[Any]) -> list[Any] | dict[str, Any]:
+        return dict(zip(self._names, values, strict=True)) if self._names else list(values)
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Ints]:
-        """`input_ids`, of `length + overlap` tokens, and `position_ids`, from 0 in each piece."""
-        number, pieces = self._locate(index)
-        tokens = self._corpora[number]._shelf.read(pieces)
-        return {"input_ids": tokens, "position_ids": count_up(pieces, len(tokens))}
+        """`input_ids`, of `length + overlap` tokens, and `position_ids`, from 0 in each piece.
 
-    def spans(self, index: SupportsIndex) -> tuple[int, list[tuple[int, int, int]]]:
-        """The corpus's number, and the `(document, start, stop)` of each piece. It reads no token.
+        If any corpus has a mask, also `labels`: the `input_ids`, with −100 where masked.
+        """
+        number, pieces = self._locate(index)
+        corpus = self._corpora[number]
+        tokens = corpus._shelf.read(pieces)
+        item = {"input_ids": tokens, "position_ids": count_up(pieces, tokens, self._options["eos"])}
+        if self._has_mask:
+            item["labels"] = corpus._mask(pieces, tokens)
+        return item
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[dict[str, Ints]]:
+        """Those at URLs are fetched together, unless that would run a subclass in threads."""
+        is_own = type(self).__getitem__ is Sequences.__getitem__
+        is_remote = any(corpus._shelf.is_remote for corpus in self._corpora)
+        return together(self.__getitem__, indices, is_own and is_remote)
+
+    def spans(self, index: SupportsIndex) -> tuple[int | str, list[tuple[int, int, int]]]:
+        """The corpus's number or name, and each piece's `(document, start, stop)`.
 
         `start` and `stop` count within the document. An empty document gives no piece.
         """
         number, pieces = self._locate(index)
-        return number, [(document, start, start + size) for document, start, size, _ in pieces]
+        spans = [(document, start, start + size) for document, start, size, _ in pieces]
+        return self._names[number] if self._names else number, spans
 
     def _locate(self, index: SupportsIndex) -> tuple[int, list[Piece]]:
         epoch, place = divmod(checks.integer("index", index), STRIDE)
@@ -112,10 +136,10 @@ class Sequences:
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in self._options.items())
-        return f"Sequences({self._corpora}, {options})"
+        return f"Sequences({self.corpora}, {options.removesuffix(', eos=None')})"
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"corpora": self._corpora, **self._options}, vars(self)
+        return {"corpora": self.corpora, **self._options}, vars(self)
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
         arguments, attributes = state
@@ -123,10 +147,12 @@ class Sequences:
         vars(self).update(attributes)
 
 
-def _check_corpora(corpora: Corpus | Iterable[Corpus], length: int) -> list[Corpus]:
+def _check_corpora(corpora: Corpora, length: int) -> list[Corpus]:
     named: dict[str, Any] = {"corpora": corpora}
     is_data = isinstance(corpora, str) or hasattr(corpora, "__array__")  # maybe too long to list
-    if isinstance(corpora, Iterable) and not is_data:
+    if isinstance(corpora, Mapping):
+        named = {f"corpora[{name!r}]": each for name, each in corpora.items()}
+    elif isinstance(corpora, Iterable) and not is_data:
         listed = checks.listed("corpora", corpora)
         named = {f"corpora[{at}]": each for at, each in enumerate(listed)}
     if not named:

@@ -1,4 +1,4 @@
-"""What a corpus is made of, and the one kind of it that is no file."""
+"""What a corpus is made of, in files or in arrays."""
 
 from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
@@ -8,10 +8,15 @@ from numpy.typing import NDArray
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._kernels._tokens import ascends, stretches
+from croupier._files.file import File
+from croupier._kernels._tokens import ascends, follow, stretches
+from croupier.tokens._formats import Layout, number
 
 # Its document, its start in that, its size, and its place among all the tokens.
 Piece: TypeAlias = tuple[int, int, int, int]
+
+_INT64 = np.dtype("<i8")
+_GAP = 2**16  # tokens that are cheaper to fetch and drop than one more request is
 
 
 class Shard(ABC):
@@ -44,6 +49,10 @@ class Shard(ABC):
             )
         return tokens
 
+    def flags(self, pieces: list[Piece], start: int) -> bytes:
+        """A byte for each of those tokens, 0 for no loss."""
+        return b"\1" * sum(piece[2] for piece in pieces)
+
     def disorder(self, first: int, last: int) -> ValueError:
         return ValueError(
             f"{self.offsets_name} is damaged: between documents {first:,} and {last:,}, the "
@@ -55,6 +64,52 @@ class Shard(ABC):
 
     @abstractmethod
     def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]: ...
+
+
+class Stored(Shard):
+    def __init__(self, layout: Layout, file: File, index: File | None, mask: File | None) -> None:
+        self._layout, self._file, self._index, self._mask = layout, file, index or file, mask
+        self._dtype = np.dtype(layout.dtype)
+        self._tables = layout.rows, layout.starts, layout.shift, layout.firsts
+        self.documents, self.tokens = layout.documents, layout.tokens
+        self.tokens_name, self.offsets_name = file.path, self._index.path
+
+    def offset(self, document: int) -> int:
+        rows, starts, shift, firsts = self._tables
+        row = document if firsts is None else number(self._index, firsts + 8 * document)
+        if starts is None or not 0 < row < rows:
+            return self.tokens if row else 0
+        return number(self._index, starts + 8 * row) >> shift
+
+    def _offsets(self, first: int, last: int) -> Ints:
+        count, starts, shift, firsts = self._tables
+        if starts is None:
+            return np.array([0, self.tokens][first : last + 1], np.int64)
+        if firsts is None:
+            rows = np.arange(first, last + 1, dtype=np.int64)
+        else:
+            data = self._index.peek((8 * (last - first + 1), firsts + 8 * first))
+            if not ascends(rows := np.frombuffer(data, _INT64), count):
+                raise self.disorder(first, last)
+        # Some formats do not list the first start, and some not the end.
+        low, high = rows.item(0), rows.item(-1)
+        size = 8 * max(min(high, count - 1) - (low or 1) + 1, 0)
+        data = bytes(8 * (low == 0)) + self._index.peek((size, starts + 8 * (low or 1)))
+        data += (self.tokens << shift).to_bytes(8, "little") * (high == count)
+        if (found := follow(rows, np.frombuffer(data, _INT64), shift)) is None:
+            raise self.disorder(first, last)
+        return found
+
+    def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]:
+        width, bias = self._dtype.itemsize, self._layout.bias
+        reads = stretches(pieces, start, width, self._layout.origin)
+        stored = np.frombuffer(self._file.read(*reads, gap=_GAP * width), self._dtype)
+        return stored.astype(np.int64) - bias if bias else stored
+
+    def flags(self, pieces: list[Piece], start: int) -> bytes:
+        if not (mask := self._mask):
+            return super().flags(pieces, start)
+        return mask.read(*stretches(pieces, start, 1, mask.size - self.tokens), gap=_GAP)
 
 
 class Arrays(Shard):
@@ -82,6 +137,16 @@ class Arrays(Shard):
     def _read(self, pieces: list[Piece], start: int) -> NDArray[Any]:
         reads = stretches(pieces, start, 1, 0)
         return np.concatenate([_slice("tokens", self.values, at, at + size) for size, at in reads])
+
+
+def of_lists(column: Any) -> list[Arrays]:
+    """An Arrow column with a list for each document. No token is copied."""
+    if column.null_count:
+        raise ValueError(f"tokens lacks {column.null_count:,} documents; use tokens.drop_null()")
+    return [
+        Arrays(chunk.flatten(), np.append(0, np.cumsum(chunk.value_lengths(), dtype=np.int64)))
+        for chunk in getattr(column, "chunks", [column])
+    ]
 
 
 def _sliceable(name: str, values: ArrayLike) -> ArrayLike:

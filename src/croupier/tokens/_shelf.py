@@ -1,27 +1,40 @@
 """Shards laid end to end, with their documents and tokens numbered straight through."""
 
+import functools
 import itertools
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from croupier._base import checks
 from croupier._base.arrays import Ints
+from croupier._files.index import Origin
 from croupier.tokens._shards import Piece, Shard
 
 Recipe: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
 
+_GRID = 2048  # searches probe at multiples of this many documents, so that they share probes
+
 
 class Shelf:
-    """It asks `shard` only for those that it reads."""
+    """It asks `shard` only for those that it reads.
+
+    `sizes` has each shard's documents and tokens. A corpus of all pickles as `recipe`.
+    """
+
+    is_remote = has_masks = False
 
     def __init__(
-        self, sizes: list[tuple[int, int]], shard: Callable[[int], Shard], recipe: Recipe
+        self,
+        sizes: list[tuple[int, int]],
+        shard: Callable[[int], Shard],
+        recipe: Recipe,
+        origin: Callable[[], Origin],
     ) -> None:
-        """`sizes` has each shard's documents and tokens. A corpus of all pickles as `recipe`."""
-        self._shard, self.recipe = shard, recipe
+        self._shard, self.recipe, self.origin = shard, recipe, functools.cache(origin)
+        self._probe = functools.lru_cache(2**14)(lambda shard, document: shard.offset(document))
         self._firsts = [0, *itertools.accumulate(documents for documents, _ in sizes)]
         self._starts = [0, *itertools.accumulate(tokens for _, tokens in sizes)]
         self.documents = range(self._firsts[-1])
@@ -78,8 +91,9 @@ class Shelf:
                 else:
                     return first, offsets
             else:
-                known = max(guess, low + 1)
-                offset = start + shard.offset(known - base)
+                mark = round(guess / _GRID) * _GRID
+                known = mark if low < mark < high else max(guess, low + 1)
+                offset = start + self._probe(shard, known - base)
             if not (low < known < high and below <= offset <= above):
                 break
             if offset <= token:
@@ -89,13 +103,21 @@ class Shelf:
         raise shard.disorder(low - base, high - base)
 
     def read(self, pieces: list[Piece]) -> Ints:
-        starts = self._starts
-        if len(starts) == 2:
-            return self._shard(0).read(pieces, 0)
-        by_shard = itertools.groupby(pieces, lambda piece: bisect_right(starts, piece[3]) - 1)
-        found = [self._shard(at).read(list(own), starts[at]) for at, own in by_shard]
+        found = [shard.read(own, start) for shard, own, start in self._by_shard(pieces)]
         return found[0] if len(found) == 1 else np.concatenate(found)
 
-    def disorder(self, first: int, last: int) -> ValueError:
-        at = bisect_right(self._firsts, first) - 1
-        return self._shard(at).disorder(first - self._firsts[at], last - self._firsts[at])
+    def flags(self, pieces: list[Piece]) -> bytes:
+        return b"".join(shard.flags(own, start) for shard, own, start in self._by_shard(pieces))
+
+    def place(self, document: int) -> tuple[Shard, int]:
+        """Its shard, and its number there."""
+        at = bisect_right(self._firsts, document) - 1
+        return self._shard(at), document - self._firsts[at]
+
+    def _by_shard(self, pieces: list[Piece]) -> Iterator[tuple[Shard, list[Piece], int]]:
+        starts = self._starts
+        if len(starts) == 2:
+            yield self._shard(0), pieces, 0
+            return
+        for at, own in itertools.groupby(pieces, lambda piece: bisect_right(starts, piece[3]) - 1):
+            yield self._shard(at), list(own), starts[at]

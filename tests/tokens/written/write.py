@@ -1,12 +1,18 @@
-"""Writes this folder with Megatron's and datatrove's writers, and notes what their readers read.
+"""Writes this folder with the formats' own writers, and notes what their readers read.
 
 pip install --no-deps megatron-core==0.16.1 datatrove==0.10.1 humanize loguru
-python tests/tokens/written/write.py
+pip download --no-deps --no-binary fairseq fairseq==0.12.2 && tar -xf fairseq-0.12.2.tar.gz
+python tests/tokens/written/write.py fairseq-0.12.2
+
+Frozen records match patterns in this folder and in more/, so new files go into another.
 """
 
 import itertools
 import json
+import runpy
+import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -54,16 +60,40 @@ def megatron_by_datatrove(name):
     return f"{name}.idx", read_megatron(name)
 
 
-def datatrove(name, width, top, metadata):
-    file = TokenizedFile(str(HERE), name, save_final_metadata=metadata, token_size=width)
+def datatrove(name, width, top, metadata, mask=False):
+    options = {"save_final_metadata": metadata, "save_loss_metadata": mask}
+    file = TokenizedFile(str(HERE), name, token_size=width, **options)
     for document in filter(flat, documents(top)):  # its reader shows no empty document
-        file.write(flat(document), None)
+        file.write(flat(document), np.array(flat(document)) % 2)
     file.close()
     whole = DatatroveFileDataset(str(HERE / name), len(file) - 1, width, return_positions=True)[0]
     starts = np.flatnonzero(whole["positions"].numpy() == 0)
     return name, [each.tolist() for each in np.split(whole["input_ids"].numpy(), starts[1:])]
 
 
+def fairseq(name, kind, vocabulary):
+    """Its package does not import on this Python, so the one module runs by itself."""
+    others = [
+        "",
+        ".data",
+        ".data.fasta_dataset",
+        ".data.huffman",
+        ".dataclass.constants",
+        ".file_io",
+    ]
+    package = mock.MagicMock(FairseqDataset=object)
+    source = Path(sys.argv[1], "fairseq/data/indexed_dataset.py")
+    with mock.patch.dict(sys.modules, {f"fairseq{other}": package for other in others}):
+        module = runpy.run_path(source, run_name="fairseq.data.indexed_dataset")
+    builder = module["make_builder"](str(HERE / f"{name}.bin"), kind, vocabulary)
+    for document in documents(vocabulary - 1):
+        builder.add_item(torch.tensor(flat(document)))
+    builder.finalize(str(HERE / f"{name}.idx"))
+    data = module["make_dataset"](str(HERE / name), kind, fix_lua_indexing=True)
+    return f"{name}.idx", [data[row].tolist() for row in range(len(data))]
+
+
+(HERE / "more").mkdir(exist_ok=True)
 read = [
     megatron("megatron_uint16", np.uint16, 65_535),
     megatron("megatron_int32", np.int32, 128_000),
@@ -73,5 +103,9 @@ read = [
     datatrove("wide.ds", 4, 128_000, metadata=True),
     datatrove("narrow_without_metadata.ds", 2, 65_535, metadata=False),
     datatrove("wide_without_metadata.ds", 4, 128_000, metadata=False),
+    datatrove("more/masked.ds", 2, 65_535, metadata=True, mask=True),
+    fairseq("more/fairseq_uint16", "mmap", 50_000),
+    fairseq("more/fairseq_uint32", "mmap", 250_000),
+    fairseq("more/fairseq_older", "lazy", 50_000),
 ]
 (HERE / "read.jsonl").write_text("".join(json.dumps(each) + "\n" for each in read))
