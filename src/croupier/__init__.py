@@ -16,6 +16,7 @@ from croupier.batches.edges import bucket_edges
 from croupier.batches.made import batches_from
 from croupier.batches.mixing import mix_batches
 from croupier.batches.packing import pack, pieces
+from croupier.orders import streams as _streams  # noqa: F401  # saved plans call it
 from croupier.orders.capping import cap_weights
 from croupier.orders.classes import balanced, repeat_factors
 from croupier.orders.dividing import divide

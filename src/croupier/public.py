@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeAlias, TypeVar
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints
 from croupier._base.call import Call, operation, rebuild
 from croupier._base.checks import MAX_HELD
+from croupier._base.claims import Claim
 from croupier._base.plan import Plan
 from croupier._base.seeds import Seed, check_seed
 from croupier.changes import legs
@@ -24,6 +25,7 @@ from croupier.plans.shuffling import BlockShuffled, Shuffled, check_blocks
 from croupier.text import state
 
 At: TypeAlias = int | tuple[int, int] | Mapping[str, Any]
+P = TypeVar("P", bound="AnyPlan")
 
 
 class Change(NamedTuple):
@@ -118,6 +120,10 @@ class AnyPlan:
         return wrap(
             Timeline.of(self._plan).without(legs.Change(Place(*change.at), new, change.skip or 0))
         )
+
+    def _with_files(self, files: list[dict[str, Any]]) -> Self:
+        """For `replay`."""
+        return with_claims(self, [Claim.of(each) for each in files])
 
     def __len__(self) -> int:
         return self._plan.length(0)
@@ -329,6 +335,14 @@ class Changed(AnyPlan):
 
         def __getattr__(self, name: str) -> NoReturn:
             raise AttributeError(f"a changed plan has no {name!r}; {checks.CHANGE_LAST}")
+
+
+def with_claims(plan: P, claims: Sequence[Claim]) -> P:
+    """Tells a plan that has just been made which data it is for."""
+    inside = plan._plan
+    inside.facts = inside.facts._replace(claims=claims)
+    inside.call.notes = {"files": [claim._asdict() for claim in claims]}
+    return plan
 
 
 def wrap(plan: Plan) -> AnyPlan:

@@ -268,7 +268,7 @@ def test_a_failure_in_the_function_shows_its_own_traceback(target, file, error):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("plan --batch-size 2", "a manifest, or --plan"),
+        ("plan --batch-size 2", "a manifest, --plan or --state"),
         ("plan 'no/*.csv' --batch-size 2", "matches none"),
         ("plan --plan runs", "module:function"),
         ("plan --plan absent.inner:f", "absent.inner is not found"),

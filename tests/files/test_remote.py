@@ -1,7 +1,6 @@
 """Token files and shards on a real S3 server."""
 
 import gc
-import json
 import pickle
 import threading
 import traceback
@@ -54,10 +53,6 @@ def both(request, s3):
     return local, url, lambda **more: request.param(None, url, storage_options=s3.options, **more)
 
 
-def origins(data):
-    return data.origins if isinstance(data, shards.Shards) else [data.corpora[0].origin]
-
-
 def test_the_same_items_and_digest_as_on_disk_and_no_secret_anywhere(both, s3):
     local, url, remote = both
     data, every = remote(index=f"{url}/index"), range(len(local))
@@ -65,9 +60,9 @@ def test_the_same_items_and_digest_as_on_disk_and_no_secret_anywhere(both, s3):
     assert plain(data.__getitems__(every)) == plain(local.__getitems__(every))
     assert not [each for each in set(threading.enumerate()) - threads if "Pool" in each.name]
     assert data.parts == local.parts
-    assert origins(data)[0].digest == origins(local)[0].digest
+    assert data.claims()[0].digest == local.claims()[0].digest
     index = s3.system.cat_file(f"{url}/index")
-    assert SECRET not in f"{data!r} {json.dumps(origins(data))} {index}"
+    assert SECRET not in f"{data!r} {cr.dumps(data.parts[0])} {index}"
     s3.set()
     remote(index=f"{url}/index")
     assert s3.counts()["bytes"] == len(index)

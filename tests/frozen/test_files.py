@@ -32,7 +32,7 @@ def test_the_blocks_digest_and_pickle_of_shards():
     writers.of_members("a.tar", [(f"{at}.txt", b"%d" % at * 2**20) for at in range(20)])
     for data in (shards.read({"books": "a.tar"}, columns=["txt"]), unpickle(SAVED_SHARDS)):
         assert data.block_starts == [0, 13, 20]
-        assert data.origins["books"].digest == "9eef35e9e28829649f81547988bf6db9"
+        assert data.claims()[0].digest == "9eef35e9e28829649f81547988bf6db9"
         assert data[14] == {"__key__": "14", "txt": b"14" * 2**20}
 
 

@@ -1,6 +1,5 @@
 """Rows, blocks and columns, and the files that are refused."""
 
-import json
 import os
 import pickle
 import shutil
@@ -82,7 +81,7 @@ def test_sources_by_name_may_differ():
     data = shards.read({"books": "*.tar", "web": [Path("b.parquet")] * 2})
     assert data.parts == {"books": cr.indices(9), "web": cr.indices(4, start=9)}
     assert (data[8], data[12]) == (ROWS[8], {"n": 2})
-    assert [origin[:2] for origin in data.origins.values()] == [
+    assert [(each.paths, each.count) for each in data.claims()] == [
         (["*.tar"], 1),
         (["b.parquet"] * 2, 2),
     ]
@@ -291,16 +290,10 @@ def test_bad_arguments():
 @each_format
 def test_the_origin_knows_its_files_wherever_they_lie(write):
     a, b = write("a", ROWS[:9]), write("b", ROWS[9:18])
-    [origin] = shards.read("[ab]*", columns=["bin"]).origins
-    assert json.loads(json.dumps(origin)) == [
-        ["[ab]*"],
-        2,
-        origin.digest,
-        {"columns": ["bin"]},
-        None,
-    ]
-    assert shards.read([shutil.copy(a, f"moved-{a}"), b]).origins[0].digest == origin.digest
-    assert shards.read([b, a]).origins[0].digest != origin.digest
+    [origin] = shards.read("[ab]*", columns=["bin"]).claims()
+    assert origin == (0, 18, origin.digest, 2, ["[ab]*"], {"columns": ["bin"]}, {})
+    assert shards.read([shutil.copy(a, f"moved-{a}"), b]).claims()[0].digest == origin.digest
+    assert shards.read([b, a]).claims()[0].digest != origin.digest
 
 
 def numbers(block):

@@ -167,7 +167,7 @@ def test_pickles_name_only_what_will_stay_and_an_order_leaves_its_corpus_out(tmp
     corpus = tokens.read(files.megatron(tmp_path / "a", WEB * 50))
     data = tokens.Sequences([corpus[:-1], corpus[-9:]], 8)
     order = pickle.dumps(data.parts[0])
-    assert len(order) < 400
+    assert len(order) < 600
     assert b"a.idx" not in order
     assert pickle.loads(order) == data.parts[0]
     names = {name for op, name, _ in pickletools.genops(pickle.dumps(data, 3)) if op.code == "c"}

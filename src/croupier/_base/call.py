@@ -171,8 +171,9 @@ def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str,
         if is_method != ("self" in _defaults(function := OPERATIONS[name])):
             raise TypeError("it takes no plan as `of`" if is_method else "it needs a plan as `of`")
         if is_method:  # orders and batches each have their own `cycle`
-            return getattr(args[0], name)(*args[1:], **options)
-        return function(*args, **options)
+            function, args = getattr(args[0], name), args[1:]
+        made = function(*args, **{key: options[key] for key in options if key != "files"})
+        return made._with_files(options["files"]) if "files" in options else made
 
 
 def _view() -> None: ...

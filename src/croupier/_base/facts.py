@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from croupier._base.arrays import Numbers
+from croupier._base.claims import Claim, joined
 from croupier._base.maker import Maker
 
 
@@ -46,6 +47,7 @@ class Facts(NamedTuple):
     repeats: bool = False  # an epoch may draw a sample several times
     epochs: float = math.inf  # how many it has
     held: int = 0  # about how many samples it batches at once
+    claims: Sequence[Claim] = ()  # the data that it was made for, where that is known
     makers: tuple[Maker, ...] = ()  # the users' functions in it
     sources: Sequence[Any] = ()  # the plans of the mix that it is, or that it is made from
     names: Mapping[Any, str] = {}  # of those that have one; of two with one name, the later is last
@@ -64,6 +66,7 @@ class Facts(NamedTuple):
                 repeats=any(part.repeats for part in parts),
                 epochs=min((part.epochs for part in parts), default=math.inf),
                 held=sum(part.held for part in parts),
+                claims=joined([part.claims for part in parts]),
                 makers=tuple({maker: None for part in parts for maker in part.makers}),
             )
         mixed = {"sources": inner.sources, "names": inner.names} if inner else _UNMIXED

@@ -45,6 +45,7 @@ class Leg:
         """The leg of a change that lies in this one."""
         leg, (at, new, count) = copy.copy(self), change
         try:
+            leg.facts = self._facts_with(new.facts if new else self.facts)
             leg._enter(*(self._joined(new, at) if new else self._skipped(count, at)))
         except ValueError as error:
             raise ValueError(f"{change}: {error}") from None
@@ -54,7 +55,6 @@ class Leg:
             Call(method, self.call, new.call if new else count, at=(*at,)),
         )
         leg.last_then = at if new else self.last_then
-        leg.facts = self._facts_with(new.facts if new else self.facts)
         return leg
 
     def start_in(self, epoch: int) -> int:

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 import croupier as cr
-from croupier.cli import rows, steps, terminal
+from croupier._base.checks import printable
+from croupier.cli import rows, saved, steps, terminal
 from croupier.cli.function import from_function
 from croupier.cli.job import Job
 from croupier.cli.run import Run, seated
@@ -91,22 +92,20 @@ def show(
     job: Job,
     *,
     step: Annotated[
-        int | None, Option(metavar="N", min=0, help="Counted from 0 in the epoch.")
-    ] = None,
-    state: Annotated[
-        Path | None, Option(metavar="FILE", help="A state as JSON: show the step after it.")
+        int | None,
+        Option(metavar="N", min=0, help="From 0 in the epoch; else the one after --state."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the samples that each rank gets in one step."""
-    if (step is None) == (state is None):
-        raise ValueError("say which step, with either --step or --state")
-    if state and job.epoch:
-        raise ValueError("a state names its own epoch; leave out --epoch")
+    if step is None and (job.epoch is not None or not job.state):
+        raise ValueError(
+            "say which step with --step; or for the one after --state, leave out --epoch"
+        )
     with terminal.progress() as announce:
         run = _run(job, announce)
         sampler, split = run.sampler, run.sampler.options.split
-        found = steps.after_state(sampler, state) if state else steps.numbered(sampler, step or 0)
+        found = steps.after_state(sampler) if step is None else steps.numbered(sampler, step)
         announce("Reading the rows")
         ranks = rows.by_rank(run, found.hands, nests=bool(split and split.nests))
     if as_json:
@@ -121,28 +120,44 @@ def show(
 def find(
     job: Job,
     *,
-    sample: Annotated[int, Option(metavar="ROW", min=0, help="Its row or index, counted from 0.")],
+    sample: Annotated[
+        int | None, Option(metavar="ROW", min=0, help="Its row or index, from 0.")
+    ] = None,
+    document: Annotated[
+        int | None, Option(metavar="N", min=0, help="Of token files, from 0.")
+    ] = None,
+    corpus: Annotated[
+        str | None, Option(metavar="NAME", help="The document's, or its number.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Tell the step and the rank at which a sample comes."""
+    """Tell the steps and the ranks at which a sample or a document comes."""
+    if (sample is None) == (document is None):
+        raise ValueError("say what to find, with either --sample or --document")
     with terminal.progress() as announce:
         run = _run(job, announce)
-        if run.files and sample >= run.files.size:
+        if run.files and (sample or 0) >= run.files.size:
             raise ValueError(
                 f"--sample is {sample}, but the manifest has {run.files.size:,} rows, from 0"
             )
-        plan, epoch = run.sampler.plan, run.sampler.epoch
         announce("Searching the epoch")
-        places = list(run.sampler.deal(epoch).places_of(sample))
+        deal = run.sampler.deal(epoch := run.sampler.epoch)
+        samples = [sample or 0] if document is None else saved.holders(run, document, corpus)
+        places = sorted(place for each in samples for place in deal.places_of(each))
+        row = rows.rows_of(run, samples)[0] if document is None and run.claims and places else {}
+    kind, number = ("sample", sample) if document is None else ("document", document)
     if as_json:
         found = [{"step": step, "rank": rank} for step, rank in places]
-        terminal.say_json({"sample": sample, "epoch": epoch, "places": found})
+        terminal.say_json({kind: number, "epoch": epoch, "places": found, **row})
         return
+    what = f"{kind.title()} {number}" + f" {printable(row, None)}" * bool(row)
     for step, rank in places:
-        terminal.say(f"Sample {sample} comes in epoch {epoch} at step {step} on rank {rank}.")
+        terminal.say(f"{what} comes in epoch {epoch} at step {step} on rank {rank}.")
     if not places:
-        cause = ", since it is too long" if sample in getattr(plan, "skipped", ()) else ""
-        terminal.say(f"Sample {sample} does not come in epoch {epoch}{cause}.")
+        is_skipped = sample in getattr(run.sampler.plan, "skipped", ())
+        terminal.say(
+            f"{what} does not come in epoch {epoch}{', since it is too long' * is_skipped}."
+        )
 
 
 def _fixed_size(job: Job, report: Report) -> int:
@@ -153,4 +168,11 @@ def _fixed_size(job: Job, report: Report) -> int:
 
 
 def _run(job: Job, announce: Callable[[str], None]) -> Run:
-    return (from_options if job.plan is None else from_function)(job, announce)
+    build = from_options if job.plan is None else from_function
+    run = (saved.from_text(job) if job.is_saved else build(job, announce))._replace(root=job.root)
+    if job.state:
+        saved.load(run.sampler, job.state)
+        if job.epoch is not None:
+            run.sampler.seek(0)
+            run.sampler.set_epoch(job.epoch)
+    return run

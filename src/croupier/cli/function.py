@@ -51,7 +51,10 @@ def from_function(job: Job, announce: Callable[[str], None]) -> Run:
     if job.manifests:
         files = Files(job.manifests, job.format, not job.no_header, announce=announce)
     announce("Planning")
-    names: dict[AnyPlan, str] = {part: f"corpus {number}" for number, part in enumerate(corpora)}
+    names: dict[AnyPlan, str] = {
+        part: f"corpus {number}"
+        for number, part in (corpora.items() if isinstance(corpora, dict) else enumerate(corpora))
+    }
     return Run(seated(made, job), "\n".join(lines), files, names, dataset=dataset)
 
 

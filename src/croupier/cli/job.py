@@ -1,6 +1,7 @@
 """The options that all commands share, and which of them go together."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -70,7 +71,7 @@ class Job:
     ] = None
     plan: Annotated[
         str | None,
-        _option("Plan", "MODULE:FUNCTION", "Your function that returns a plan or a sampler."),
+        _option("Plan", "MODULE:FUNCTION", "Your function that builds it, or a .json of cr.dumps."),
     ] = None
     budget: Annotated[
         list[float] | None,
@@ -113,6 +114,13 @@ class Job:
         str | None, _option("Plan", "COLUMN", "Draw each label in this column equally often.")
     ] = None
     seed: Annotated[int | None, _option("Plan", "N", "Decides the order; by default 0.")] = None
+    state: Annotated[
+        Path | None, _option("Run", "FILE", "A state, as JSON or in a checkpoint of torch.")
+    ] = None
+    given: Annotated[
+        list[Path] | None, _option("Run", "FILE", "A .npy of an array that its plan names.")
+    ] = None
+    root: Annotated[str | None, _option("Run", "FOLDER", "Where its files now lie.")] = None
     ranks: Annotated[int | None, _option("Job", "N", "The world size.", min=1)] = None
     epoch: Annotated[int | None, _option("Job", "N", "The epoch; by default 0.", min=0)] = None
     remainder: Annotated[
@@ -124,8 +132,11 @@ class Job:
             if self._has(name):
                 checks.choice(_flag(name), getattr(self, name), allowed)
         self.oversize = None if self.oversize == "error" else self.oversize
-        if not self.manifests and not self.plan:
-            raise ValueError("give a manifest, or --plan")
+        if not (self.manifests or self.plan or self.state):
+            raise ValueError("give a manifest, --plan or --state")
+        if self.is_saved:
+            self.refuse("a saved plan", _OF_THE_PLAN, "edit its text to change it")
+            return
         if not self.manifests and (self.format or self.no_header):
             raise ValueError("--format and --no-header need a manifest")
         if not any(map(self._has, ("plan", "budget", "pack", "batch_size", "step_size"))):
@@ -142,6 +153,11 @@ class Job:
         self.budget = self.budget and [checks.positive("--budget", each) for each in self.budget]
         if self.plan is None:
             self._check_mix()
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether the plan comes from a text."""
+        return self.plan.endswith(".json") if self.plan else not self.manifests
 
     @property
     def limits(self) -> list[Any]:

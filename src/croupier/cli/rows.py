@@ -1,5 +1,6 @@
 """What `show` says of each sample."""
 
+import functools
 import json
 from collections.abc import Mapping
 from datetime import date
@@ -8,8 +9,11 @@ from typing import Any
 
 from croupier._base import checks
 from croupier._base.checks import printable
+from croupier._base.claims import Claimed
 from croupier.cli.function import users_code
 from croupier.cli.run import Run
+from croupier.cli.saved import reopen
+from croupier.orders.streams import STRIDE
 from croupier.reporting.tables import Grid
 from croupier.tokens import Sequences
 
@@ -18,7 +22,7 @@ def by_rank(run: Run, hands: list[list[list[int]]], *, nests: bool) -> list[dict
     """The JSON of each rank's batches in one step."""
     ranks = [[sample for batch in hand for sample in batch] for hand in hands]
     samples = [sample for own in ranks for sample in own]
-    rows, files = dict(zip(samples, _rows(run, samples), strict=True)), run.files
+    rows, files = dict(zip(samples, rows_of(run, samples), strict=True)), run.files
     found: list[dict[str, Any]] = []
     for rank, (hand, own) in enumerate(zip(hands, ranks, strict=True)):
         found.append({"rank": rank, "samples": own, "rows": [rows[sample] for sample in own]})
@@ -43,19 +47,38 @@ def as_grid(ranks: list[dict[str, Any]]) -> Grid:
     return [[*map(_cell, line)] for line in [[*place, *names], *lines]]
 
 
-def _rows(run: Run, samples: list[int]) -> list[dict[str, Any]]:
+def rows_of(run: Run, samples: list[int]) -> list[dict[str, Any]]:
     if run.files:
         return [*map(_as_json, run.files.rows(samples))]
     if run.dataset is None:
-        return [{} for _ in samples]
+        return _from_files(run, samples)
     with users_code():
         return [_item(run.dataset, sample) for sample in samples]
+
+
+def _from_files(run: Run, samples: list[int]) -> list[dict[str, Any]]:
+    """Those that the plan was made for, if it knows them."""
+    opened, rows = functools.cache(lambda at: reopen(run.claims[at], run.root)), list[Any]()
+    for sample in samples:
+        owners = (at for at, it in enumerate(run.claims) if it.start <= sample % STRIDE < it.stop)
+        if (at := next(owners, None)) is None or not run.claims[at].paths:
+            rows.append({})
+        else:
+            rows.append(_item(opened(at), sample - run.claims[at].start))
+            rows[-1] |= {"corpus": run.corpus_names[at]} if "corpus" in rows[-1] else {}
+    return rows
 
 
 def _item(dataset: Any, sample: int) -> dict[str, Any]:
     if isinstance(dataset, Sequences):
         corpus, spans = dataset.spans(sample)
-        return {"corpus": corpus, "documents": [span[0] for span in spans], "spans": spans}
+        documents, own = [span[0] for span in spans], dataset.corpora[corpus]  # type: ignore[index]
+        files = [(file, row) for file, row in map(own.locate, documents) if file]
+        return {"corpus": corpus, "documents": documents, "spans": spans} | (
+            {"files": files} if files else {}
+        )
+    if isinstance(dataset, Claimed):
+        return dict(zip(["file", "row"], dataset.locate(sample), strict=True))  # type: ignore[attr-defined]
     item = dataset[sample]
     return _as_json(item if isinstance(item, Mapping) else {"item": item})
 

@@ -1,13 +1,14 @@
 """What the commands look at."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import croupier as cr
+from croupier._base.claims import Claim
 from croupier._base.plan import Plan
 from croupier.cli.job import Job
 from croupier.manifests.files import Files
-from croupier.public import AnyPlan, wrap
+from croupier.public import AnyPlan, plan_of, wrap
 
 
 class Run(NamedTuple):
@@ -17,6 +18,18 @@ class Run(NamedTuple):
     parts: Mapping[AnyPlan, str]  # each one's name
     plain: cr.Order | None = None  # whose fixed-size batches it is compared with
     dataset: Any = None
+    root: str | None = None  # where its files have moved
+
+    @property
+    def claims(self) -> Sequence[Claim]:
+        return plan_of("plan", self.sampler.plan).facts.claims
+
+    @property
+    def corpus_names(self) -> list[str | int]:
+        """For each claim, the name of its source, or else its number."""
+        names = plan_of("plan", self.sampler.plan).facts.names
+        by_start = {it.start: names[source] for source in names for it in source.facts.claims}
+        return [by_start.get(claim.start, at) for at, claim in enumerate(self.claims)]
 
     def name(self, source: Plan) -> str:
         part: Plan | None = source

@@ -1,10 +1,8 @@
 """Looking up one step of a job."""
 
-import json
-from pathlib import Path
 from typing import NamedTuple
 
-from croupier import Sampler, StateError
+from croupier import Sampler
 from croupier.sampler.deal import Deal
 
 
@@ -27,23 +25,10 @@ def numbered(sampler: Sampler, number: int) -> Step:
     return Step(sampler.epoch, number, _hands(deal, number))
 
 
-def after_state(sampler: Sampler, path: Path) -> Step:
-    """The first step of a job that resumes from the state in this file."""
-    try:
-        state = json.loads(path.read_bytes())
-    except ValueError:
-        raise ValueError(
-            f"{path} is not JSON; save the state with json.dump(sampler.state_dict(), file)"
-        ) from None
-    try:
-        sampler.load_state_dict(state)
-    except StateError as error:
-        cause = str(error).partition(";")[0]  # its remedy is one for Python
-        raise ValueError(
-            f"{path}: {cause}; give the JSON of sampler.state_dict(), with the --plan, or the "
-            "manifest, seed and options of the run that saved it"
-        ) from None
+def after_state(sampler: Sampler) -> Step:
+    """The first step of a job that resumes from the loaded state."""
     if not (rest := sampler.deal()).steps:
+        sampler.seek(0)
         sampler.set_epoch(sampler.epoch + 1)
         return numbered(sampler, 0)
     number = sampler.deal(sampler.epoch).step_at(rest.start)

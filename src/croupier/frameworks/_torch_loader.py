@@ -12,10 +12,10 @@ from croupier._base import checks, seeds
 from croupier._base.samples import first_beyond
 from croupier.changes.timeline import Timeline
 from croupier.frameworks._torch_reader import Job, Reader, generators_kept
+from croupier.orders.streams import STRIDE
 from croupier.sampler.passes import Handover
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
-from croupier.tokens._order import STRIDE
 
 _CHOOSING = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
 

@@ -10,11 +10,12 @@ import numpy as np
 from croupier._base import arrays, checks, exact, graph
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.call import Call, operation
+from croupier._base.claims import Claimed
 from croupier._base.grouping import slots_by_value
 from croupier._base.samples import Samples
 from croupier.orders.numbering import Range, require_one_numbering
 from croupier.plans.order import ChunkSource, Listed, OrderPlan, within
-from croupier.public import Order, order_of
+from croupier.public import Order, order_of, with_claims
 
 
 @operation
@@ -30,7 +31,8 @@ def indices(size: int | Sized, *, start: int = 0) -> Order:
     length = _size_of("size", size)
     start = checks.count("start", start, most=2**63 - 1 - length)
     counted = id(size) if checks.is_many(size) and not isinstance(size, range) else 0
-    return Order(Range(Call(indices, length, start=start), length, start, counted))
+    order = Order(Range(Call(indices, length, start=start), length, start, counted))
+    return with_claims(order, size.claims()) if isinstance(size, Claimed) and not start else order
 
 
 @operation

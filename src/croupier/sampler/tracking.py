@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 from croupier._base import checks
+from croupier._base.claims import require_dataset
 from croupier.sampler.cursor import Cursor
 from croupier.sampler.deal import Deal
 from croupier.sampler.passes import Handover, Pass
@@ -31,6 +32,7 @@ class Tracked(Generic[T]):
     def __init__(self, sampler: Any, loader: Iterable[T], *, flat: bool = False) -> None:
         _refuse_known_traps(loader)
         self.sampler, self._loader = sampler, loader
+        self._require_dataset()
         if flat or (isinstance(loader, Tracked) and loader.flat):
             split = sampler.options.split
             if not (split and split.micro_batches):
@@ -92,6 +94,7 @@ class Tracked(Generic[T]):
     def _deliver(self, own: Pass, deal: Deal) -> Iterator[tuple[int, T]]:
         """Each of the loader's batches, after the steps that training has received with it."""
         cursor, steps, own.per_batch = self.cursor, deal.steps_of(own.rank), self._batching()[0]
+        self._require_dataset()
         while self._loaded_in(steps - own.done):
             starts = cursor.starts + 1
             for batch in self._load(own, deal):
@@ -150,6 +153,12 @@ class Tracked(Generic[T]):
     def _loaded_in(self, steps: int) -> int:
         per_batch, drop_last = self._batching()
         return steps // per_batch if drop_last else -(-steps // per_batch)
+
+    def _require_dataset(self) -> None:
+        dataset = getattr(self._loader, "dataset", None)
+        if type(dataset).__module__.startswith("croupier.frameworks"):  # one of our wrappers
+            dataset = getattr(dataset, "dataset", None)
+        require_dataset(self.cursor.plan.facts.claims, dataset)
 
     def _check_length(self) -> None:
         try:

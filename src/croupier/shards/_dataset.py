@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._files.index import Origin, digest
+from croupier._base.claims import Claim, Claimed
+from croupier._files.index import digest
 from croupier._files.store import together
 from croupier.orders.sources import indices
 
 Transform: TypeAlias = Callable[[Any], Any] | None
 
 
-class Shards:
+class Shards(Claimed):
     """A dataset of rows that lie in blocks, in any store. `read` makes one from files.
 
     Args:
@@ -47,11 +48,10 @@ class Shards:
     @property
     def parts(self) -> Any:
         """For each source, its rows in stored order: a dict if they have names, or else a list."""
-        return [indices(len(self))]
+        return [indices(self)]
 
-    @property
-    def origins(self) -> Any:
-        return [Origin(None, 0, digest(self.block_starts), {})]
+    def claims(self) -> list[Claim]:
+        return [Claim(0, len(self), digest(self.block_starts), 0, None, {}, {})]
 
     def locate(self, index: SupportsIndex) -> tuple[Any, int]:
         """A row's file, or its block if there are no files, and its number there."""

@@ -14,10 +14,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from croupier._base import checks
+from croupier._base.claims import Claim
 from croupier._files.file import File, open_file
-from croupier._files.index import Origin, digest, scans
+from croupier._files.index import digest, scans
 from croupier._files.store import Listed, Options, Paths, Store, check_paths, is_url, together
 from croupier.orders.sources import parts
+from croupier.public import with_claims
 from croupier.shards import _parquet, _tar
 from croupier.shards._dataset import Shards, Transform
 
@@ -107,18 +109,20 @@ class _Files(Shards):
 
     @property
     def parts(self) -> Any:
-        return self._named(parts(sum(sum(it["rows"]) for it in own) for *_, own in self._sources))
+        orders = parts(claim.stop - claim.start for claim in self._claims)
+        return self._named(map(with_claims, orders, ([claim] for claim in self._claims)))
 
-    @property
-    def origins(self) -> Any:
-        def identity(scan: Scan) -> list[Any]:
-            return [scan["file"][1], scan["file"][3], scan["rows"]]
+    def claims(self) -> list[Claim]:
+        return self._claims
 
-        options = {"columns": self._columns} if self._columns else {}
-        return self._named(
-            Origin(paths, len(own), digest(map(identity, own)), options)
-            for _, paths, own in self._sources
-        )
+    @functools.cached_property
+    def _claims(self) -> list[Claim]:
+        claims, start, options = [], 0, {"columns": self._columns} if self._columns else {}
+        for _, paths, own in self._sources:
+            identity = digest([scan["file"][1], scan["file"][3], scan["rows"]] for scan in own)
+            stop = start + sum(sum(scan["rows"]) for scan in own)
+            claims.append(Claim(start, start := stop, identity, len(own), paths, options, {}))
+        return claims
 
     def locate(self, index: SupportsIndex) -> tuple[Any, int]:
         block, row = super().locate(index)

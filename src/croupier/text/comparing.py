@@ -50,12 +50,14 @@ def _pairs(key: str, was: Any, now: Any) -> list[tuple[str, Any, Any]]:
 
 
 def _files(was: Any, now: Any) -> str:
-    """A plan pickled by 0.2 does not know its own."""
-    if not (isinstance(was, dict) and now) or was.get("digest") == now["digest"]:
-        return ""
-    if was.get("count") != now["count"]:
-        return f"{checks.show(was.get('count'))} files in the state, {now['count']} here"
-    return f"{_shown(was.get('paths'))} in the state held other files, or in another sequence"
+    """A plan that was given only the data's length, or that 0.2 pickled, does not know its own."""
+    for old, new in zip(was, now or (), strict=False) if isinstance(was, list) else ():
+        if isinstance(old, dict) and old.get("count") != new["count"]:
+            return f"{checks.show(old.get('count'))} files in the state, {new['count']} here"
+        if isinstance(old, dict) and old.get("digest") != new["digest"]:
+            paths = _shown(old.get("paths") or "the data")
+            return f"{paths} in the state, other files or another sequence here"
+    return ""
 
 
 def _shown(value: Any) -> str:

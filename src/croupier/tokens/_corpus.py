@@ -11,6 +11,7 @@ from croupier._base.arrays import ArrayLike, Ints
 from croupier._files.index import Origin, digest
 from croupier._files.store import together
 from croupier._kernels._tokens import label
+from croupier.orders.streams import describe
 from croupier.tokens._shards import Arrays, Piece, of_lists
 from croupier.tokens._shelf import Recipe, Shelf
 
@@ -151,7 +152,3 @@ class Corpus:
         if documents == shelf.documents:
             return shelf.recipe
         return operator.getitem, (Corpus._of(shelf), slice(documents.start, documents.stop))
-
-
-def describe(documents: int, tokens: int) -> str:
-    return f"<{tokens:,} tokens in {documents:,} document{'s' * (documents != 1)}>"

@@ -7,19 +7,23 @@ from typing import Any, SupportsIndex, TypeAlias
 
 from croupier._base import checks, seeds
 from croupier._base.arrays import Ints
+from croupier._base.claims import Claim, Claimed
 from croupier._base.seeds import Seed
 from croupier._files.store import together
 from croupier._kernels._tokens import count_up
-from croupier.public import Order
+from croupier.orders.streams import EPOCHS, STRIDE, cut_of, part
+from croupier.public import Order, with_claims
 from croupier.tokens._corpus import Corpus
-from croupier.tokens._order import EPOCHS, STRIDE, part_of
 from croupier.tokens._shards import Piece
 from croupier.tokens._stream import Stream
 
 Corpora: TypeAlias = Corpus | Iterable[Corpus] | Mapping[str, Corpus]
 
 
-class Sequences:
+_SAMPLED = 32  # the stretches whose ends stand for all offsets; fingerprints rest on it
+
+
+class Sequences(Claimed):
     """A dataset of sequences, cut from each corpus's endless stream of passes.
 
     Sequence `k` of a corpus is its stream from token `k × length` on, and each epoch holds the next
@@ -81,10 +85,35 @@ class Sequences:
         They are a dict if the corpora are. Their indices cannot look up `lengths` or `groups`.
         """
         if not self._parts:  # which reads from many files, and no worker needs
-            options = {name: value for name, value in self._options.items() if name != "eos"}
-            pairs = zip(self._corpora, self._starts, strict=False)
-            self._parts = [part_of(corpus, start, **options) for corpus, start in pairs]
+            self._parts = list(map(self._part, self._corpora, self.claims()))
         return self._named(self._parts)
+
+    def claims(self) -> list[Claim]:
+        claims, cut = (
+            [],
+            {name: self._options[name] for name in ("length", "seed", "window", "overlap")},
+        )
+        for corpus, (start, stop) in zip(
+            self._corpora, itertools.pairwise(self._starts), strict=True
+        ):
+            paths, count, digest, options, documents = corpus.origin
+            if documents:
+                digest, options = f"{digest}{documents}", options | {"documents": documents}
+            claims.append(
+                Claim(start, stop, digest, count, paths, options, cut_of(corpus.num_tokens, **cut))
+            )
+        return claims
+
+    def _part(self, corpus: Corpus, claim: Claim) -> Order:
+        first, count, shelf = corpus._documents.start, len(corpus), corpus._shelf
+        sampled = [first + count * at // _SAMPLED for at in range(1, _SAMPLED)]
+        offsets = [
+            each - corpus._start for each in together(shelf.offset, sampled, shelf.is_remote)
+        ]
+        options = {name: value for name, value in self._options.items() if name != "eos"}
+        return with_claims(
+            part(count, corpus.num_tokens, offsets, start=claim.start, **options), [claim]
+        )
 
     def _named(self, values: list[Any]) -> list[Any] | dict[str, Any]:
         return dict(zip(self._names, values, strict=True)) if self._names else list(values)
@@ -119,6 +148,24 @@ class Sequences:
         number, pieces = self._locate(index)
         spans = [(document, start, start + size) for document, start, size, _ in pieces]
         return self._names[number] if self._names else number, spans
+
+    def indices_of(self, document: int, number: int, *, corpus: int = 0) -> list[int]:
+        """The sequences that hold any of a document in that pass over its corpus."""
+        own, (first, stop) = self._corpora[corpus], self._starts[corpus : corpus + 2]
+        length, window, overlap = map(self._options.__getitem__, ("length", "window", "overlap"))
+        near = (
+            max(own._check(document) - window, own._documents.start),
+            min(own._check(document) + window, own._documents.stop),
+        )
+        token, end = (
+            number * own.num_tokens + own._shelf.offset(each) - own._start for each in near
+        )
+        found: list[int] = []
+        for other, _, size, _ in self._streams[corpus].pieces(token, end):
+            if other == document:
+                found += range(max(token - overlap, 0) // length, (token + size - 1) // length + 1)
+            token += size
+        return [k // (stop - first) * STRIDE + first + k % (stop - first) for k in found]
 
     def _locate(self, index: SupportsIndex) -> tuple[int, list[Piece]]:
         epoch, place = divmod(checks.integer("index", index), STRIDE)

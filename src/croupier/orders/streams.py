@@ -3,26 +3,28 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from croupier._base import checks
 from croupier._base.arrays import Ints
 from croupier._base.call import Call, operation
+from croupier._base.claims import Claim
 from croupier._base.samples import Samples
 from croupier._base.seeds import Seed
 from croupier.plans.order import OrderPlan, within
 from croupier.public import Order
-from croupier.tokens._corpus import Corpus, describe
 
 STRIDE, EPOCHS = 2**40, 2**22  # an index is epoch × STRIDE + place
-_SAMPLED = 32  # the stretches whose ends stand for all offsets; fingerprints rest on it
 
 
-def part_of(corpus: Corpus, start: int, **options: Any) -> Order:
-    first, documents = corpus._documents.start, len(corpus)
-    sampled = (first + documents * at // _SAMPLED for at in range(1, _SAMPLED))
-    offsets = [corpus._shelf.offset(document) - corpus._start for document in sampled]
-    return _part(documents, corpus.num_tokens, offsets, start=start, **options)
+def cut_of(tokens: int, length: int, seed: Seed, window: int, overlap: int) -> dict[str, Any]:
+    words = [*seed] if isinstance(seed, tuple) else [seed]
+    return {"tokens": tokens, "length": length, "seed": words, "window": window, "overlap": overlap}
 
 
-def _part(
+def describe(documents: int, tokens: int) -> str:
+    return f"<{tokens:,} tokens in {documents:,} document{'s' * (documents != 1)}>"
+
+
+def part(
     documents: int,
     tokens: int,
     offsets: list[int],
@@ -34,12 +36,17 @@ def _part(
     overlap: int = 0,
 ) -> Order:
     """Fingerprints and saved plans hold this call, so its name and defaults must stay."""
+    size = checks.count("tokens", tokens) // checks.count("length", length, least=1)
+    start = checks.count("start", start, most=STRIDE - size)
+    claim = Claim(
+        start, start + size, "", 0, None, {}, cut_of(tokens, length, seed, window, overlap)
+    )
     options = {"start": start, "seed": seed, "window": window, "overlap": overlap}
-    call = _PartCall(_part, documents, tokens, offsets, length, **options)
-    return Order(_Part(call, tokens // length, start))
+    call = _PartCall(part, documents, tokens, offsets, length, **options)
+    return Order(_Part(call, claim))
 
 
-operation(_part, "tokens._part")
+operation(part, "tokens._part")
 
 
 class _PartCall(Call):
@@ -55,9 +62,9 @@ class _PartCall(Call):
 
 
 class _Part(OrderPlan):
-    def __init__(self, call: Call, size: int, start: int) -> None:
-        super().__init__(call, size, epochs=EPOCHS, bound=(EPOCHS - 1) * STRIDE + start + size)
-        self._start = start
+    def __init__(self, call: Call, claim: Claim) -> None:
+        self._start, bound = claim.start, (EPOCHS - 1) * STRIDE + claim.stop
+        super().__init__(call, claim.stop - claim.start, epochs=EPOCHS, bound=bound, claims=[claim])
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         if epoch >= EPOCHS:
