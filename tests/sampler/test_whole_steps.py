@@ -134,7 +134,7 @@ def test_flat_refuses_what_is_not_a_list_of_micro_batches():
     with pytest.raises(ValueError, match="micro_batches=k"):
         sampler.track(sampler, flat=True)
     sampler = cr.Sampler(TEN, split=cr.Split(micro_batches=2))
-    with pytest.raises(TypeError, match="torch.Loader"):
+    with pytest.raises(TypeError, match=r"torch.Loader"):
         next(iter(sampler.track(({"x": step, "y": 0} for step in sampler), flat=True)))
 
 

@@ -168,7 +168,7 @@ def test_pickles_name_only_what_will_stay_and_an_order_leaves_its_corpus_out(tmp
     data = tokens.Sequences([corpus[:-1], corpus[-9:]], 8)
     order = pickle.dumps(data.parts[0])
     assert len(order) < 600
-    assert b"a.idx" not in order
+    assert b"_reading" not in order
     assert pickle.loads(order) == data.parts[0]
     names = {name for op, name, _ in pickletools.genops(pickle.dumps(data, 3)) if op.code == "c"}
     ours = {name for name in names if "croupier" in name}
