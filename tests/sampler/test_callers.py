@@ -127,8 +127,10 @@ FOR_EACH = [cr.Sampler(ORDER, rank=rank, world_size=2) for rank in range(2)]
     ],
 )
 def test_a_sampler_in_a_loaders_workers_is_refused(make, workers):
+    batches = iter(DataLoader(Iterated(make), None, num_workers=workers))
     with pytest.raises(RuntimeError, match="every worker repeats"):
-        list(DataLoader(Iterated(make), None, num_workers=workers))
+        list(batches)
+    batches._shutdown_workers()  # left to the garbage collector, each takes five seconds
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ class Table:
 
     def take(self, rows: Ints, part: Part | None = None) -> Table:
         if part is None:
+            rows = rows.astype(np.int64, copy=False)  # NumPy's default may have 32 bits
             return Table(*_kernels.gather(self.samples, self.offsets, rows), self.kinds[rows])
         starts = self.offsets[rows]
         places, offsets = spans(starts, self.offsets[rows + 1] - starts, part)
@@ -86,7 +87,8 @@ def spans(starts: Ints, sizes: Ints, part: Part | None) -> tuple[Ints, Ints]:
     part = part or partial(np.arange, dtype=np.int64)
     if _are_equal(sizes):
         places = part(int(sizes[0]))
-        return (starts[:, None] + places).ravel(), np.arange(len(starts) + 1) * len(places)
+        offsets = np.arange(len(starts) + 1, dtype=np.int64) * len(places)
+        return (starts[:, None] + places).ravel(), offsets
     rows = [start + part(size) for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
     return np.concatenate([starts[:0], *rows]), offsets_of(np.array([*map(len, rows)], np.int64))
 

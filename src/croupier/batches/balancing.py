@@ -74,6 +74,6 @@ class _Balanced(CachedBatches):
         in_runs, rest = np.delete(rows, short), rows[short]
         if len(in_runs):
             in_runs = np.sort(in_runs.reshape(-1, self._group)).ravel()
-            offsets = np.arange(0, len(in_runs) + 1, self._group)
+            offsets = np.arange(0, len(in_runs) + 1, self._group, dtype=np.int64)
             in_runs = _kernels.gather(in_runs, offsets, in_sequence(in_runs, offsets))[0]
         return table.take(np.concatenate([in_runs, np.sort(rest)]))

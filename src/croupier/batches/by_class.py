@@ -94,14 +94,16 @@ class _ByClass(CachedBatches):
         places = _kernels.deal_hands(key, self._found.sizes, self._per_class, turns, counts)
         samples = np.empty((len(chosen), self._per_class), np.int64)
         samples[slots] = self._found.samples(chosen[slots, None], places.reshape(samples.shape))
-        return Table(samples.ravel(), np.arange(self._size + 1) * batch_size, WHOLE)
+        return Table(samples.ravel(), np.arange(self._size + 1, dtype=np.int64) * batch_size, WHOLE)
 
     def _classes_and_turns(self, first_batch: int) -> tuple[Ints, Ints]:
         """The classes of an epoch's batches, and how many turns each class has had before."""
         kinds = len(self._found)
         rounds, begun = divmod(first_batch * self._classes, kinds)
         earlier = -(-begun // self._classes)  # the batches that hold this round's first classes
-        deck, first, count = np.array([[kinds], [first_batch - earlier], [earlier + self._size]])
+        deck, first, count = np.array(
+            [[kinds], [first_batch - earlier], [earlier + self._size]], np.int64
+        )
         key = seeds.key(self._seed, "classes")
         past, chosen = np.split(
             _kernels.deal_hands(key, deck, self._classes, first, count), [earlier * self._classes]

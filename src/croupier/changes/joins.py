@@ -45,7 +45,7 @@ class Stock(NamedTuple):
     def dealt(self) -> range | Ints:
         if isinstance(self.left, range):
             return range(self.left.start)
-        return np.delete(np.arange(self.order.length(0)), self.left)
+        return np.delete(np.arange(self.order.length(0), dtype=np.int64), self.left)
 
     def at(self, epoch: int) -> Stock:
         """At the start of this epoch, or as it is if that is its own."""

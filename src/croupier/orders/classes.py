@@ -67,7 +67,7 @@ def repeat_factors(
     threshold = checks.positive("threshold", threshold, most=1)
     power = checks.positive("power", power, most=_MAX_POWER)
     sizes, kinds, codes = _flatten(categories)
-    owners = np.repeat(np.arange(len(sizes)), sizes)
+    owners = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)
     pairs = np.sort(owners * kinds + codes)  # a category counts once in each sample
     counts = np.bincount(pairs[run_offsets(pairs)[:-1]] % max(kinds, 1), minlength=kinds)
     distinct, of_category = arrays.encode(counts)

@@ -111,14 +111,14 @@ class RoundRobin(Deal):
     def hands(self, steps: range | None = None) -> Hands:
         dropped, numbers = 0, range(self._row_count)
         if steps is None:
-            undealt = np.arange(self.start + min(self._row_count, self._items), self.length)
+            undealt = _array(range(self.start + min(self._row_count, self._items), self.length))
             dropped = len(self.plan.table(undealt, self.epoch).samples)
             if not self.plan.facts.is_batched:
                 return self._hands_of_order(dropped)
         else:
             numbers = range(self._edge(steps.start), self._edge(steps.stop))
         rows, repeats = self._repeats(numbers)
-        places = np.arange(len(rows.samples))
+        places = _array(range(len(rows.samples)))
         for row in np.flatnonzero(repeats):
             places[rows.offsets[row + 1] - repeats[row] : rows.offsets[row + 1]] = REPEAT
         return Hands(rows, self._turns(steps or range(self.steps)), places, dropped)
@@ -151,7 +151,7 @@ class RoundRobin(Deal):
         np.add(firsts[:, None], by_rank, out=places[:bulk].reshape(plain, len(by_rank)))
         for chunk in chunks(bulk, self.plan.facts.read_ahead):
             samples[chunk] = self.plan.table(self.start + places[chunk], self.epoch).samples
-        rows, turns = np.arange(bulk, self._row_count), self._turns(range(plain, self.steps))
+        rows, turns = _array(range(bulk, self._row_count)), self._turns(range(plain, self.steps))
         by_turn = np.argsort(turns, kind="stable")
         samples[bulk:] = self._items_at(rows).samples[by_turn]
         places[bulk:] = np.where(rows < self._real_rows, rows, REPEAT)[by_turn]
@@ -247,8 +247,8 @@ class RoundRobin(Deal):
                 [*map(self._least_at, self._positions(rows))], int
             )
 
-        last = items(np.arange(self._edge(self._plain_steps), self._items))
-        return split_end(*last, self.world_size, lambda n: items(self._items + np.arange(n)))
+        last = items(_array(range(self._edge(self._plain_steps), self._items)))
+        return split_end(*last, self.world_size, lambda n: items(self._items + _array(range(n))))
 
 
 def _array(rows: range) -> Ints:

@@ -75,7 +75,7 @@ class MaxTimestampBatchSampler(Seeded):
         limits = _largest_batches(self._lengths[order], self.max_length)
         if not limits.all():
             self._refuse(int(order[limits.argmin()]))
-        return _kernels.cut(np.ones_like(order), limits)
+        return _kernels.cut(np.ones(len(order), np.int64), limits)
 
     def _cut_by(self, cost: Callable[[list[Any]], float], order: Ints) -> Ints:
         lengths, most = self._lengths, self.max_length
