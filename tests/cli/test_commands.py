@@ -190,11 +190,20 @@ def test_names_and_cells_stay_text(monkeypatch):
     assert list(sampler) == [[0]]
 
 
-def test_a_missing_extra_says_how_to_install_it():
-    code = "import sys; sys.modules['jiter'] = None; import croupier.cli; croupier.cli.main()"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+@pytest.mark.parametrize("package", ["jiter", "pyarrow"])
+def test_a_missing_extra_says_how_to_install_it(package):
+    pq.write_table(pa.table({"n": [1]}), "a.parquet")
+    code = f"""if True:
+        import sys, croupier.cli
+        sys.modules[{package!r}] = None
+        croupier.cli.main()
+    """
+    command = [sys.executable, "-c", code, "plan", "a.parquet", "--batch-size", "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr == "error: this needs jiter; install it with: pip install 'croupier[cli]'\n"
+    assert re.fullmatch(
+        rf"error: this needs {package}\S*; .*pip install 'croupier\[cli]'\n", done.stderr
+    )
 
 
 def test_ctrl_c_during_the_imports_is_quiet():

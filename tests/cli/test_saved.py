@@ -1,7 +1,11 @@
 """The commands on a state or a text, with no script."""
 
 import json
+import re
 import shutil
+import sys
+from argparse import Namespace
+from collections import OrderedDict
 from itertools import islice
 from pathlib import Path
 
@@ -98,7 +102,10 @@ def test_rows_of_shards_are_named_also_after_they_have_moved():
     data = shards.read({"web": "data/a*.parquet", "books": "data/b0.parquet"})
     sampler = save(data.parts, 60)
     shutil.move("data", "moved")
-    assert "--root" in run("show --state state.json").stderr
+    unnamed = run("show --state state.json --json")
+    assert "--root" in unnamed.stderr
+    assert json.loads(unnamed.stdout)["ranks"][0]["samples"] == sampler.plan.take([7])[0]
+    assert run("show --state state.json --root data").exit_code == 1
     [own] = ask("show --state state.json --root moved")["ranks"]
     assert own["samples"] == sampler.plan.take([7])[0]
     places = [
@@ -109,8 +116,101 @@ def test_rows_of_shards_are_named_also_after_they_have_moved():
     assert ({"step": 7, "rank": 0} in found["places"], found["row"]) == (True, places[0][1])
 
 
-def test_a_large_array_is_given_as_a_file():
+UNUSUAL = {
+    "a shuffled cycle": lambda web, books: web.cycle(700).shuffle(),
+    "a mix in a concat": lambda web, books: cr.concat([cr.mix([web, books], size=500), books]),
+    "a rare source": lambda web, books: cr.mix([web, books], [1, 300], size=3000),
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_a_document_is_found_whatever_the_plan_and_epoch(corpora, name):
+    plan = UNUSUAL[name](*corpora.parts.values())
+    Path("plan.json").write_text(cr.dumps(plan))
+    spans = [*map(corpora.spans, plan.to_numpy(20).tolist())]
+    document = next(own[0][0] for corpus, own in spans if corpus == "web")
+    steps = [
+        step
+        for step, (corpus, own) in enumerate(spans)
+        if corpus == "web" and document in [span[0] for span in own]
+    ]
+    found = ask(f"find --plan plan.json --epoch 20 --corpus 0 --document {document}")
+    assert [place["step"] for place in found["places"]] == steps
+
+
+def test_a_document_is_found_in_a_functions_corpus_without_files(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("job.py").write_text("""if True:
+        import numpy as np
+        from croupier import tokens
+        data = tokens.Sequences(tokens.Corpus(np.zeros(20, "u2"), [0, 7, 20]), 5, window=1)
+        build = lambda: (data.parts[0], data)
+    """)
+    found = ask("find --plan job.py:build --document 1")
+    assert [place["step"] for place in found["places"]] == [1, 2, 3]
+
+
+def test_batches_under_a_limit_go_to_a_rank_each_and_a_manifest_gives_their_rows():
     np.save("lengths.npy", lengths := np.arange(2000) % 9 + 1)
-    Path("plan.json").write_text(cr.dumps(plan := cr.pack(cr.indices(2000), lengths, 20)))
-    assert "--given" in run("plan --plan plan.json").stderr
-    assert ask("plan --plan plan.json --given lengths.npy")["steps"] == len(plan)
+    pd.DataFrame({"id": np.arange(2000)}).to_parquet("rows.parquet")
+    sampler = cr.Sampler(cr.pack(cr.indices(2000), lengths, 20), rank=1, world_size=2)
+    sampler.seek(3)
+    Path("state.json").write_text(json.dumps(sampler.state_dict()))
+    assert "--given" in run("show --state state.json").stderr
+    for plan in ("", "--plan state.json --batch-size 1"):
+        shown = ask(f"show rows.parquet --state state.json --given lengths.npy --ranks 2 {plan}")
+        assert shown["step"] == 3
+        assert [row["id"] for row in shown["ranks"][1]["rows"]] == sampler.step(3)
+
+
+def test_a_saved_plan_takes_micro_batches(corpora):
+    plan = save(corpora.parts, 200).plan
+    sampler = cr.Sampler(plan, split=cr.Split(micro_batches=2))
+    [own] = ask("show --state state.json --micro-batches 2")["ranks"]
+    assert own["micro_batches"] == sampler.step(7)
+
+
+class Marker:
+    """Leaves a file when it is unpickled."""
+
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+def test_a_checkpoint_may_hold_any_objects_and_several_states():
+    states = [cr.Sampler(cr.indices(9, start=start)).state_dict() for start in (10, 20)]
+    others = [Namespace(lr=1), np.random.get_state(), torch.nn.Linear(1, 1), Marker()]
+    torch.save({"others": others, "loaders": [OrderedDict(own=states[0])] * 2}, "one.pth.tar")
+    assert ask("show --state one.pth.tar")["ranks"][0]["samples"] == [10]
+    assert not Path("unpickled").exists()
+    torch.save({"val": states[0], "train": states[1]}, "two.bin")
+    assert re.search("several states.*val.*train", run("show --state two.bin").stderr)
+    assert ask("show --state two.bin:train")["ranks"][0]["samples"] == [20]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("show --state plan.json", "holds no state.*is a --plan"),
+        ("show --state absent.json", "No such file.*absent.json"),
+        ("show --state old.json", "format 1.*give --plan"),
+        ("show --state state.json --given a.csv", "--given a.csv.*np.save"),
+        ("show --state state.json --format csv", "need a manifest"),
+        ("show --state state.json --seed 1", "--seed does not go with a saved plan"),
+        ("show a.csv --state state.json", "manifest does not go with .* token"),
+        ("plan a.csv --batch-size 1 --root data", "--root needs --plan or --state"),
+        ("plan --plan plan.json", "<function.*use --plan module:function"),
+        ("find --state state.json --document 0", r"--corpus, one of \['web', 'books'"),
+        ("find --state state.json --document 60 --corpus web", "the corpus has 60"),
+        ("find --state state.json --sample 0 --corpus web", "either --sample, or --document"),
+        ("find a.csv --batch-size 1 --document 0", "needs a plan of token files"),
+    ],
+)
+def test_a_refusal_gives_the_remedy(corpora, line, message):
+    state = save(corpora.parts, 200).state_dict()
+    Path("old.json").write_text(json.dumps(state | {"format": 1, "plan": "0" * 32}))
+    Path("plan.json").write_text("\ufeff" + cr.dumps(cr.order_from(lambda epoch: [0], name="f")))
+    Path("a.csv").write_text("id,n\na,1\n")
+    result = run(line)
+    assert result.exit_code == 1
+    assert re.fullmatch(f"error: .*{message}.*\n", result.stderr)

@@ -1,20 +1,20 @@
 """The commands `plan`, `show` and `find`."""
 
+# ruff: noqa: B008 (Typer reads the defaults)
 import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option, Typer
+from typer import Typer
 
-import croupier as cr
-from croupier._base.checks import printable
-from croupier.cli import rows, saved, steps, terminal
+from croupier.cli import rows, saved, sources, terminal
 from croupier.cli.function import from_function
-from croupier.cli.job import Job
+from croupier.cli.job import Job, option
 from croupier.cli.run import Run, seated
 from croupier.cli.script import from_options
+from croupier.cli.terminal import announce, say, say_json
 from croupier.reporting.extras import from_extra
 from croupier.reporting.presenting import Report
 from croupier.reporting.report import measure
@@ -27,7 +27,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
+_AS_JSON = option(None, None, "Print only JSON.", "--json")
 
 
 def _command(function: Callable[..., None]) -> Callable[..., None]:
@@ -37,7 +37,7 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def run(**options: Any) -> None:
-        with terminal.complaints():
+        with terminal.attended():
             function(Job(**{name: options.pop(name) for name in shared}), **options)
 
     parameters = [*shared.values(), *own]
@@ -49,115 +49,90 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
 @_command
 def plan(
     job: Job,
-    *,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Save a plot, as PNG, SVG or PDF.")
-    ] = None,
-    as_json: AsJson = False,
+    plot: Path | None = option(None, "FILE", "Save a plot, as PNG, SVG or PDF."),
+    as_json: bool = _AS_JSON,
 ) -> None:
     """Report on a plan, beside fixed-size batches, and print the Python that builds it."""
     if plot:
         with from_extra("plot"):
             from croupier.reporting.plots import draw
-    with terminal.progress() as announce:
-        run = _run(job, announce)
-        announce("Walking two epochs")
-        sampler, columns = run.sampler, run.files.lengths if run.files else []
-        lengths, labels = columns[0] if columns else None, run.files.labels if run.files else None
-        if len(columns) > 1:
-            lengths = timeline_of(sampler).facts.limit.lengths
-        is_batched = timeline_of(sampler).facts.is_batched
-        report = measure(sampler, None if is_batched else lengths, labels, run.name)
-        reports, fixed = {"this plan": report}, None
-        if run.plain is not None and report.batches:
-            announce("Comparing with fixed-size batches")
-            size = _fixed_size(job, report) if is_batched else job.batch_size
-            plain = cr.Sampler(run.plain, batch_size=size, remainder=job.remainder or "spread")
-            fixed = measure(seated(plain, job), lengths, labels, run.name)
-            reports[f"fixed batches of {size}"] = fixed
+    run = _run(job)
+    announce("Walking two epochs")
+    columns, labels = (run.files.lengths, run.files.labels) if run.files else ([], None)
+    facts = timeline_of(run.sampler).facts
+    lengths = columns[0] if len(columns) == 1 else facts.limit.lengths
+    report = measure(run.sampler, None if facts.is_batched else lengths, labels, run.name)
+    reports, fixed = {"this plan": report}, None
+    if run.plain is not None and report.batches:
+        announce("Comparing with fixed-size batches")
+        size = _fixed_size(job, report) if facts.is_batched else job.batch_size
+        fixed = measure(seated(run.plain, job, batch_size=size), lengths, labels, run.name)
+        reports[f"fixed batches of {size}"] = fixed
     if plot:
         draw(reports, plot)
+    python = "\n".join(run.python)
+    python += f"  # on each of {job.ranks} ranks" if (job.ranks or 1) > 1 else ""
+    python += "" if job.epoch is None else f"\nsampler.set_epoch({job.epoch})"
     if as_json:
-        beside = {"fixed": fixed and fixed.to_dict(), "python": run.python}
-        terminal.say_json(report.to_dict() | beside)
-        return
+        return say_json(report.to_dict() | {"fixed": fixed and fixed.to_dict(), "python": python})
     for grid in grids(reports):
         terminal.say_figures(grid)
-        terminal.say()
-    terminal.say(run.python)
+    say(python)
 
 
 @_command
 def show(
     job: Job,
-    *,
-    step: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="From 0 in the epoch; else the one after --state."),
-    ] = None,
-    as_json: AsJson = False,
+    step: int | None = option(None, "N", "From 0 in the epoch; else that after --state.", min=0),
+    as_json: bool = _AS_JSON,
 ) -> None:
     """List the samples that each rank gets in one step."""
     if step is None and (job.epoch is not None or not job.state):
-        raise ValueError(
-            "say which step with --step; or for the one after --state, leave out --epoch"
-        )
-    with terminal.progress() as announce:
-        run = _run(job, announce)
-        sampler, split = run.sampler, run.sampler.options.split
-        found = steps.after_state(sampler) if step is None else steps.numbered(sampler, step)
-        announce("Reading the rows")
-        ranks = rows.by_rank(run, found.hands, nests=bool(split and split.nests))
+        raise ValueError("say which step with --step; for the one after --state, leave out --epoch")
+    run = _run(job)
+    deal, own = rows.step_of(run.sampler, step)
+    if step is None:  # it stays so after a resume between two steps, as on other ranks
+        step = run.sampler.deal(deal.epoch).step_at(deal.start)
+    announce("Reading the rows")
+    ranks = rows.by_rank(run, deal, own, job.root)
     if as_json:
-        terminal.say_json({"epoch": found.epoch, "step": found.number, "ranks": ranks})
-        return
-    which = "the step after the state" if found.number is None else f"step {found.number}"
-    terminal.say(f"Epoch {found.epoch}, {which}\n")
+        return say_json({"epoch": deal.epoch, "step": step, "ranks": ranks})
+    say(f"Epoch {deal.epoch}, {'the step after the state' if step is None else f'step {step}'}\n")
     terminal.say_rows(rows.as_grid(ranks))
 
 
 @_command
 def find(
     job: Job,
-    *,
-    sample: Annotated[
-        int | None, Option(metavar="ROW", min=0, help="Its row or index, from 0.")
-    ] = None,
-    document: Annotated[
-        int | None, Option(metavar="N", min=0, help="Of token files, from 0.")
-    ] = None,
-    corpus: Annotated[
-        str | None, Option(metavar="NAME", help="The document's, or its number.")
-    ] = None,
-    as_json: AsJson = False,
+    sample: int | None = option(None, "ROW", "Its row or index, from 0.", min=0),
+    document: int | None = option(None, "N", "Of token files, from 0.", min=0),
+    corpus: str | None = option(None, "NAME", "The document's; if it has none, its number."),
+    as_json: bool = _AS_JSON,
 ) -> None:
     """Tell the steps and the ranks at which a sample or a document comes."""
-    if (sample is None) == (document is None):
-        raise ValueError("say what to find, with either --sample or --document")
-    with terminal.progress() as announce:
-        run = _run(job, announce)
-        if run.files and (sample or 0) >= run.files.size:
-            raise ValueError(
-                f"--sample is {sample}, but the manifest has {run.files.size:,} rows, from 0"
-            )
-        announce("Searching the epoch")
-        deal = run.sampler.deal(epoch := run.sampler.epoch)
-        samples = [sample or 0] if document is None else saved.holders(run, document, corpus)
-        places = sorted(place for each in samples for place in deal.places_of(each))
-        row = rows.rows_of(run, samples)[0] if document is None and run.claims and places else {}
     kind, number = ("sample", sample) if document is None else ("document", document)
+    if number is None or (sample is not None and (document is not None or corpus)):
+        raise ValueError("say what to find: either --sample, or --document and any --corpus")
+    run, row = _run(job), {}
+    announce("Searching the epoch")
+    deal, known = run.sampler.deal(run.sampler.epoch), sources.sources_of(run, job.root)
+    if sample is None:
+        places = sorted(sources.corpus_named(corpus, known).places_of(number, deal))
+    elif run.files and sample >= run.files.size:
+        raise ValueError(f"--sample is {sample}, but the manifest has {run.files.size:,} rows")
+    elif (places := [*deal.places_of(sample)]) and known:
+        [row] = rows.rows_of(run, [sample], job.root)
     if as_json:
         found = [{"step": step, "rank": rank} for step, rank in places]
-        terminal.say_json({kind: number, "epoch": epoch, "places": found, **row})
-        return
-    what = f"{kind.title()} {number}" + f" {printable(row, None)}" * bool(row)
+        return say_json(row | {kind: number, "epoch": deal.epoch, "places": found})
+    what = f"{kind.title()} {number}"
     for step, rank in places:
-        terminal.say(f"{what} comes in epoch {epoch} at step {step} on rank {rank}.")
+        say(f"{what} comes in epoch {deal.epoch} at step {step} on rank {rank}.")
+    for name, value in row.items():
+        say(f"{name}: {rows.cell(value)}")
     if not places:
         is_skipped = sample in getattr(run.sampler.plan, "skipped", ())
-        terminal.say(
-            f"{what} does not come in epoch {epoch}{', since it is too long' * is_skipped}."
-        )
+        say(f"{what} does not come in epoch {deal.epoch}{', since it is too long' * is_skipped}.")
 
 
 def _fixed_size(job: Job, report: Report) -> int:
@@ -167,11 +142,14 @@ def _fixed_size(job: Job, report: Report) -> int:
     return max(report.samples // (report.steps * report.world_size), 1)
 
 
-def _run(job: Job, announce: Callable[[str], None]) -> Run:
-    build = from_options if job.plan is None else from_function
-    run = (saved.from_text(job) if job.is_saved else build(job, announce))._replace(root=job.root)
-    if job.state:
-        saved.load(run.sampler, job.state)
+def _run(job: Job) -> Run:
+    state = saved.read_state(job.state) if job.state else None
+    build = from_function if job.plan else from_options
+    run = saved.from_text(job, state) if job.is_saved else build(job)
+    if run.files and any(source.claim.cut for source in sources.sources_of(run, None)):
+        raise ValueError("a manifest does not go with a plan of token sequences, which are no rows")
+    if state:
+        saved.load(run.sampler, state)
         if job.epoch is not None:
             run.sampler.seek(0)
             run.sampler.set_epoch(job.epoch)

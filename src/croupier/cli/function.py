@@ -15,47 +15,36 @@ import typer
 import croupier as cr
 from croupier._base import checks
 from croupier.cli.job import Job
-from croupier.cli.run import Run, sampler_lines, seated
-from croupier.manifests.files import Files
+from croupier.cli.run import Run, manifests, sampler_line, seated
+from croupier.cli.terminal import announce
 from croupier.public import AnyPlan
 from croupier.tokens import Sequences
 
 _LOADERS = ("croupier.cli", "importlib", "runpy")  # whose frames lead to the user's
 
 
-def from_function(job: Job, announce: Callable[[str], None]) -> Run:
+def from_function(job: Job) -> Run:
     announce("Calling the function")
-    function, lines = _load(job.plan or "")
+    function, imports, called = _load(job.plan or "")
     with users_code():
         result = function()
     made, dataset = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-    if not isinstance(made, AnyPlan | cr.Sampler):
+    beside = "" if made is result else ", dataset"
+    if isinstance(made, AnyPlan):
+        lines = ["import croupier as cr", *imports, f"plan{beside} = {called}", sampler_line(job)]
+    elif isinstance(made, cr.Sampler):
+        job.refuse("a function's Sampler", "batch_size remainder", "its own options hold")
+        lines = [*imports, f"sampler{beside} = {called}"]
+    else:
         raise ValueError(
             f"--plan: the function returned {checks.show(result)}; return a plan or a Sampler, "
             "alone or as a pair with the dataset second"
         )
-    target = ("plan" if isinstance(made, AnyPlan) else "sampler") + ", dataset" * (
-        made is not result
-    )
-    lines[-1] = f"{target} = {lines[-1]}"
-    if isinstance(made, AnyPlan):
-        made = cr.Sampler(made, batch_size=job.batch_size, remainder=job.remainder or "spread")
-        lines = ["import croupier as cr", *lines, *sampler_lines(job)]
-    else:
-        job.refuse("a function's Sampler", "batch_size remainder", "its own options hold")
-        lines[-1] += f"  # on each of {job.ranks} ranks" * ((job.ranks or 1) > 1)
-        lines += [f"sampler.set_epoch({job.epoch})"] * (job.epoch is not None)
-    files, corpora = None, dataset.parts if isinstance(dataset, Sequences) else []
-    if job.manifests and corpora:
-        raise ValueError("a manifest does not go with a --plan of Sequences, which are not rows")
-    if job.manifests:
-        files = Files(job.manifests, job.format, not job.no_header, announce=announce)
-    announce("Planning")
-    names: dict[AnyPlan, str] = {
-        part: f"corpus {number}"
-        for number, part in (corpora.items() if isinstance(corpora, dict) else enumerate(corpora))
-    }
-    return Run(seated(made, job), "\n".join(lines), files, names, dataset=dataset)
+    parts = dataset.parts if isinstance(dataset, Sequences) else []
+    named = parts.items() if isinstance(parts, dict) else enumerate(parts)
+    names = {part: f"corpus {name}" for name, part in named}
+    files = manifests(job) if job.manifests else None
+    return Run(seated(made, job), lines, files, names, dataset=dataset)
 
 
 @contextmanager
@@ -76,8 +65,8 @@ def users_code() -> Iterator[None]:
         sys.argv = arguments
 
 
-def _load(target: str) -> tuple[Callable[[], Any], list[str]]:
-    """The function, and the Python that calls it."""
+def _load(target: str) -> tuple[Callable[[], Any], list[str], str]:
+    """The function, and the Python that imports it and that calls it."""
     where, _, name = target.rpartition(":")
     is_file = where.endswith(".py")
     if not name.isidentifier() or not (is_file or all(map(str.isidentifier, where.split(".")))):
@@ -85,27 +74,25 @@ def _load(target: str) -> tuple[Callable[[], Any], list[str]]:
     # As for `python file.py` and `python -m module`.
     sys.path.insert(0, str(Path(where).absolute().parent if is_file else Path.cwd()))
     with users_code():
-        names = _run(where) if is_file else _import(where)
+        names = _names_in(where)
     if names is None:
         raise ValueError(f"--plan: {where} is not found from {Path.cwd()}")
     if not callable(function := names.get(name)):
         raise ValueError(f"--plan: {where} has no function {name!r}")
     if not is_file:
-        return function, [f"import {where}", "", f"{where}.{name}()"]
+        return function, [f"import {where}", ""], f"{where}.{name}()"
     lines = ["import runpy", ""]
     if (folder := Path(where).parent.as_posix()) != ".":  # it may import its neighbours
         lines = ["import runpy", "import sys", "", f"sys.path.insert(0, {folder!r})"]
-    return function, [*lines, f"runpy.run_path({where!r})[{name!r}]()"]
+    return function, lines, f"runpy.run_path({where!r})[{name!r}]()"
 
 
-def _run(path: str) -> dict[str, Any] | None:
-    return runpy.run_path(path) if Path(path).is_file() else None
-
-
-def _import(module: str) -> dict[str, Any] | None:
+def _names_in(where: str) -> dict[str, Any] | None:
+    if where.endswith(".py"):
+        return runpy.run_path(where) if Path(where).is_file() else None
     try:
-        return vars(importlib.import_module(module))
+        return vars(importlib.import_module(where))
     except ModuleNotFoundError as error:
-        if f"{module}.".startswith(f"{error.name}."):  # and not one that it imports
+        if f"{where}.".startswith(f"{error.name}."):  # and not one that it imports
             return None
         raise

@@ -1,35 +1,52 @@
-"""What `show` says of each sample."""
+"""One step of a job, and what `show` says of each sample."""
 
-import functools
 import json
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from croupier._base import checks
-from croupier._base.checks import printable
+from croupier import Sampler, tokens
+from croupier._base import checks, errors
 from croupier._base.claims import Claimed
 from croupier.cli.function import users_code
 from croupier.cli.run import Run
-from croupier.cli.saved import reopen
-from croupier.orders.streams import STRIDE
+from croupier.cli.sources import sources_of
 from croupier.reporting.tables import Grid
-from croupier.tokens import Sequences
+from croupier.sampler.deal import Deal
 
 
-def by_rank(run: Run, hands: list[list[list[int]]], *, nests: bool) -> list[dict[str, Any]]:
-    """The JSON of each rank's batches in one step."""
-    ranks = [[sample for batch in hand for sample in batch] for hand in hands]
-    samples = [sample for own in ranks for sample in own]
-    rows, files = dict(zip(samples, rows_of(run, samples), strict=True)), run.files
+def step_of(sampler: Sampler, step: int | None) -> tuple[Deal, int]:
+    """A deal, and the step's number in it. By default it is the first after the loaded state."""
+    if step is None and sampler.deal().steps:
+        return sampler.deal(), 0
+    deal, step = sampler.deal(sampler.epoch + (step is None)), step or 0
+    if step >= deal.steps:
+        advice = "steps count from 0 in each epoch"
+        if deal.steps and deal.epoch == 0:
+            epoch, own = divmod(step, deal.steps)
+            advice += f", so if all are that long, this is --epoch {epoch} --step {own}"
+        raise ValueError(
+            f"--step is {step}, but epoch {deal.epoch} has {deal.steps:,} steps; {advice}"
+        )
+    return deal, step
+
+
+def by_rank(run: Run, deal: Deal, step: int, root: str | None) -> list[dict[str, Any]]:
+    """The JSON of each rank's batches."""
+    ranks = range(deal.world_size)
+    hands = [deal.batches(step, rank) if step < deal.steps_of(rank) else [] for rank in ranks]
+    rows = iter(rows_of(run, [each for hand in hands for batch in hand for each in batch], root))
     found: list[dict[str, Any]] = []
-    for rank, (hand, own) in enumerate(zip(hands, ranks, strict=True)):
-        found.append({"rank": rank, "samples": own, "rows": [rows[sample] for sample in own]})
-        if nests:
-            found[-1]["micro_batches"] = hand
-        if files and files.are_several:
-            found[-1]["files"] = [{"file": at, "row": row} for at, row in map(files.locate, own)]
+    for rank, hand in enumerate(hands):
+        samples = [sample for batch in hand for sample in batch]
+        found.append(
+            own := {"rank": rank, "samples": samples, "rows": [next(rows) for _ in samples]}
+        )
+        if (split := run.sampler.options.split) and split.nests:
+            own["micro_batches"] = hand
+        if run.files and run.files.are_several:
+            own["files"] = [{"file": at, "row": row} for at, row in map(run.files.locate, samples)]
     return found
 
 
@@ -44,43 +61,31 @@ def as_grid(ranks: list[dict[str, Any]]) -> Grid:
             if "files" in own:
                 place["File"], place["Row"] = own["files"][at].values()
             lines.append([*place.values(), *map(row.get, names)])
-    return [[*map(_cell, line)] for line in [[*place, *names], *lines]]
+    return [[*map(cell, line)] for line in [[*place, *names], *lines]]
 
 
-def rows_of(run: Run, samples: list[int]) -> list[dict[str, Any]]:
+def rows_of(run: Run, samples: list[int], root: str | None) -> list[dict[str, Any]]:
     if run.files:
         return [*map(_as_json, run.files.rows(samples))]
-    if run.dataset is None:
-        return _from_files(run, samples)
-    with users_code():
-        return [_item(run.dataset, sample) for sample in samples]
+    if run.dataset is not None and not isinstance(run.dataset, tokens.Sequences):
+        with users_code():
+            return [_as_json(_item(run.dataset, sample)) for sample in samples]
+    sources = sources_of(run, root)
+    try:
+        return [next((it.row(each) for it in sources if it.holds(each)), {}) for each in samples]
+    except OSError as error:
+        if root:
+            raise
+        errors.warn(str(error))  # the samples are known without them
+        return [{} for _ in samples]
 
 
-def _from_files(run: Run, samples: list[int]) -> list[dict[str, Any]]:
-    """Those that the plan was made for, if it knows them."""
-    opened, rows = functools.cache(lambda at: reopen(run.claims[at], run.root)), list[Any]()
-    for sample in samples:
-        owners = (at for at, it in enumerate(run.claims) if it.start <= sample % STRIDE < it.stop)
-        if (at := next(owners, None)) is None or not run.claims[at].paths:
-            rows.append({})
-        else:
-            rows.append(_item(opened(at), sample - run.claims[at].start))
-            rows[-1] |= {"corpus": run.corpus_names[at]} if "corpus" in rows[-1] else {}
-    return rows
-
-
-def _item(dataset: Any, sample: int) -> dict[str, Any]:
-    if isinstance(dataset, Sequences):
-        corpus, spans = dataset.spans(sample)
-        documents, own = [span[0] for span in spans], dataset.corpora[corpus]  # type: ignore[index]
-        files = [(file, row) for file, row in map(own.locate, documents) if file]
-        return {"corpus": corpus, "documents": documents, "spans": spans} | (
-            {"files": files} if files else {}
-        )
-    if isinstance(dataset, Claimed):
-        return dict(zip(["file", "row"], dataset.locate(sample), strict=True))  # type: ignore[attr-defined]
+def _item(dataset: Any, sample: int) -> Mapping[Any, Any]:
+    if isinstance(dataset, Claimed):  # shards, whose rows may be large and far away
+        file, row = dataset.locate(sample)  # type: ignore[attr-defined]
+        return {"file": file, "row": row}
     item = dataset[sample]
-    return _as_json(item if isinstance(item, Mapping) else {"item": item})
+    return item if isinstance(item, Mapping) else {"item": item}
 
 
 def _as_json(cells: Mapping[Any, Any]) -> dict[str, Any]:
@@ -96,6 +101,6 @@ def _plain(value: Any) -> Any:
     return value.item() if getattr(value, "ndim", None) == 0 else checks.show(value)
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return "" if value is None else printable(text, 200)
+    return "" if value is None else checks.printable(text, 200)

@@ -1,35 +1,24 @@
-"""What the commands look at."""
+"""What the commands look at, and what the ways to make it share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import croupier as cr
-from croupier._base.claims import Claim
 from croupier._base.plan import Plan
 from croupier.cli.job import Job
+from croupier.cli.terminal import announce
 from croupier.manifests.files import Files
-from croupier.public import AnyPlan, plan_of, wrap
+from croupier.public import AnyPlan, wrap
+from croupier.reporting.extras import from_extra
 
 
 class Run(NamedTuple):
     sampler: cr.Sampler
-    python: str  # the lines that build it
+    python: list[str]  # the lines that build it
     files: Files | None
-    parts: Mapping[AnyPlan, str]  # each one's name
+    parts: Mapping[Any, str] = {}  # each one's name
     plain: cr.Order | None = None  # whose fixed-size batches it is compared with
     dataset: Any = None
-    root: str | None = None  # where its files have moved
-
-    @property
-    def claims(self) -> Sequence[Claim]:
-        return plan_of("plan", self.sampler.plan).facts.claims
-
-    @property
-    def corpus_names(self) -> list[str | int]:
-        """For each claim, the name of its source, or else its number."""
-        names = plan_of("plan", self.sampler.plan).facts.names
-        by_start = {it.start: names[source] for source in names for it in source.facts.claims}
-        return [by_start.get(claim.start, at) for at, claim in enumerate(self.claims)]
 
     def name(self, source: Plan) -> str:
         part: Plan | None = source
@@ -38,22 +27,26 @@ class Run(NamedTuple):
         return repr(source) if part is None else self.parts[wrap(part)]
 
 
-def seated(sampler: cr.Sampler, job: Job) -> cr.Sampler:
-    """The same sampler, as rank 0 of the job and in its epoch."""
-    options = sampler.options._replace(
-        rank=0, world_size=job.ranks or sampler.options.world_size or 1
-    )
-    ours = cr.Sampler(sampler.plan, **options._asdict())
-    ours.set_epoch(sampler.epoch if job.epoch is None else job.epoch)
-    return ours
+def manifests(job: Job, **columns: Any) -> Files:
+    with from_extra("cli"):
+        return Files(job.manifests or [], job.format, not job.no_header, announce, **columns)
 
 
-def sampler_lines(job: Job, split: str | None = None) -> list[str]:
+def seated(made: AnyPlan | cr.Sampler, job: Job, **options: Any) -> cr.Sampler:
+    """Rank 0 of the job, in its epoch. A plan gets the job's options, or these."""
+    if not isinstance(made, cr.Sampler):
+        options = {"batch_size": job.batch_size, "remainder": job.remainder or "spread"} | options
+        made = cr.Sampler(made, **options)
+    seat = made.options._replace(rank=0, world_size=job.ranks or made.options.world_size or 1)
+    sampler = cr.Sampler(made.plan, **seat._asdict())
+    sampler.set_epoch(made.epoch if job.epoch is None else job.epoch)
+    return sampler
+
+
+def sampler_line(job: Job, split: str | None = None) -> str:
     remainder = None if job.remainder == "spread" else job.remainder
-    arguments = ["plan", *([f"split={split}"] if split else [])]
-    made = call("cr.Sampler", *arguments, batch_size=job.batch_size, remainder=remainder)
-    comment = f"  # on each of {job.ranks} ranks" * ((job.ranks or 1) > 1)
-    return [f"sampler = {made}{comment}", *[f"sampler.set_epoch({job.epoch})"] * bool(job.epoch)]
+    arguments = f"plan, split={split}" if split else "plan"
+    return call("sampler = cr.Sampler", arguments, batch_size=job.batch_size, remainder=remainder)
 
 
 def call(function: str, *arguments: str, **options: object) -> str:

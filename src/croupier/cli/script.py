@@ -5,7 +5,6 @@ A user's text enters them only through `repr`.
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +14,14 @@ import croupier as cr
 from croupier._base import arrays
 from croupier._base.mixer import source_weights
 from croupier.cli.job import Job
-from croupier.cli.run import Run, call, sampler_lines, seated
+from croupier.cli.run import Run, call, manifests, sampler_line, seated
+from croupier.cli.terminal import announce
 from croupier.manifests.files import Files
 
 
-def from_options(job: Job, announce: Callable[[str], None]) -> Run:
-    sources = job.manifests or []
-    files = Files(
-        sources,
-        job.format,
-        not job.no_header,
-        lengths=job.length or (None if job.limits or job.weigh_lengths else ()),
-        labels=job.balance_by,
-        announce=announce,
-    )
+def from_options(job: Job) -> Run:
+    wanted = job.length or (None if job.limits or job.weigh_lengths else ())
+    files = manifests(job, lengths=wanted, labels=job.balance_by)
     _require_distinct(files)
     announce("Planning")
     files.lengths = columns = [arrays.amounts("lengths", column) for column in files.lengths]
@@ -40,14 +33,11 @@ def from_options(job: Job, announce: Callable[[str], None]) -> Run:
         made["lengths"] = np.column_stack(columns) if len(columns) > 1 else columns[0]
     with warnings.catch_warnings(action="ignore"):  # of skipping, which the user asked for
         exec("\n".join(lines), made)
+    lines = [*_reading(job, files, uses_lengths), *lines]
+    parts = dict(zip(cr.parts(files.sizes), job.manifests or [], strict=True))
     shuffled = cr.indices(files.size).shuffle(seed=job.seed or 0)
-    return Run(
-        seated(made["sampler"], job),
-        "\n".join([*_reading(job, files, uses_lengths), *lines]),
-        files,
-        dict(zip(cr.parts(files.sizes), sources, strict=True)),
-        made.get("order") if files.labels is None else shuffled,
-    )
+    plain = made.get("order") if files.labels is None else shuffled
+    return Run(seated(made["sampler"], job), lines, files, parts, plain)
 
 
 def _require_distinct(files: Files) -> None:
@@ -105,8 +95,8 @@ def _building(job: Job, files: Files, uses_lengths: bool) -> list[str]:
         rules["tolerance"] = job.tolerance
         plan = call("cr.batch_by_length", "order", "lengths", budget=limit, **rules)
     else:
-        return [*lines, f"plan = {order}", *sampler_lines(job)]
-    return [*lines, f"order = {order}", f"plan = {plan}", *sampler_lines(job, split)]
+        return [*lines, f"plan = {order}", sampler_line(job)]
+    return [*lines, f"order = {order}", f"plan = {plan}", sampler_line(job, split)]
 
 
 # The plan would refuse these too, but in terms of Python and not of the command.

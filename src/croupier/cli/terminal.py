@@ -3,7 +3,7 @@
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,11 +20,28 @@ from croupier.reporting.tables import Grid
 
 _UNLIMITED = 100_000  # the width of a file or a pipe
 _GAP = 3  # between columns
+_progress = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TimeElapsedColumn(),
+    console=Console(stderr=True),
+    transient=True,
+)
+_task = _progress.add_task("", total=None)
 
 
-def say(text: str = "") -> None:
+def announce(stage: str) -> None:
+    """Shows a terminal what is being done, until anything is said."""
+    if _progress.console.is_terminal:
+        _progress.update(_task, description=stage)
+        _progress.start()
+        _progress.refresh()
+
+
+def say(text: str, err: bool = False) -> None:
     """Plain and unwrapped, so that it can be copied."""
-    typer.echo(text)
+    _progress.live.stop()
+    typer.echo(text, err=err)
 
 
 def say_json(value: Any) -> None:
@@ -32,39 +49,27 @@ def say_json(value: Any) -> None:
 
 
 def say_figures(grid: Grid) -> None:
-    _console().print(_table(grid, "right"))
+    _console().print(_table(grid, "right"), "")
 
 
 def say_rows(grid: Grid) -> None:
     """A terminal gets the columns that fit it, since none is legible if all are squeezed in."""
-    console, shown, hidden = _console(), [], []
-    room = console.width
+    shown, hidden, room = [], [], _console().width
+    most = max(room // 2, 16)
     for column in zip(*grid, strict=True):
-        cells = [printable(cell, max(console.width // 2, 16)) for cell in column]
+        cells = [printable(cell, most) for cell in column]
         if (width := max(map(cell_len, cells))) <= room:
             shown.append(cells)
             room -= width + _GAP
         else:
             hidden.append(column[0])
-    console.print(_table([*map(list, zip(*shown, strict=True))], "left"))
+    _console().print(_table([*map(list, zip(*shown, strict=True))], "left"))
     if hidden:
         say(f"\nNo room for {', '.join(hidden)}; a pipe or --json gets every column.")
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function that announces what is being done. Only a terminal sees it."""
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda stage: bar.update(task, description=stage, refresh=True)
-
-
-@contextmanager
-def complaints() -> Iterator[None]:
+def attended() -> Iterator[None]:
     """Turns warnings and the errors of bad input into lines on stderr."""
     with warnings.catch_warnings(action="default", category=UserWarning):
         warnings.showwarning = lambda message, *_, **__: _complain("note", message)
@@ -75,9 +80,12 @@ def complaints() -> Iterator[None]:
         except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
             _complain("error", error)
             raise typer.Exit(1) from None
+        finally:
+            _progress.live.stop()
 
 
 def _console() -> Console:
+    _progress.live.stop()
     return Console(width=None if sys.stdout.isatty() else _UNLIMITED)
 
 
@@ -91,4 +99,4 @@ def _table(grid: Grid, justify: JustifyMethod) -> Table:
 
 
 def _complain(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(message, None)}", file=sys.stderr)
+    say(f"{kind}: {printable(message, None)}", err=True)

@@ -28,10 +28,10 @@ class Files:
         sources: Sequence[str | PathLike[str]],
         format: str | None,
         header: bool,
+        announce: Callable[[str], object] = str,
         *,
         lengths: Sequence[str] | None = (),
         labels: str | None = None,
-        announce: Callable[[str], object] = str,
     ) -> None:
         groups = [_matches(fspath(source)) for source in sources]
         self.paths = [path for group in groups for path in group]
