@@ -454,6 +454,19 @@ def test_cut(args):
     assert plain(_kernels.cut(*args)) == plain(expected)
 
 
+@valid("look_up")
+def coded_items(draw):
+    dtype = draw(st.sampled_from([np.uint8, np.uint16, np.uint32]))
+    table = draw(up_to(12, st.integers(0, min(np.iinfo(dtype).max, 2**31 - 1)), least=1))
+    return np.array(table, dtype), ints(draw(up_to(50, st.integers(0, len(table) - 1))))
+
+
+@coded_items
+def test_look_up(args):
+    table, items = args
+    assert plain(_kernels.look_up(*args)) == plain(table[items])
+
+
 @valid("gather")
 def chosen_rows(draw):
     values = draw(up_to(12, st.integers(-(2**63), 2**63 - 1), least=1))
@@ -959,6 +972,8 @@ REFUSED = [
     ("cut", [1], [0]),
     ("cut", [2**31], [2**31]),
     ("cut", [1], [1], [0, 0]),
+    ("look_up", [5], [0]),
+    ("look_up", np.ones(2, np.uint16), [2]),
     ("gather", [5], [0, 1], [1]),
     ("gather", [5], [0, 2], [0]),
     ("gather", [5], [1, 0], [0]),

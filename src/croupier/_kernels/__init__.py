@@ -16,7 +16,7 @@ from croupier._kernels._draws import (
     position_of,
 )
 from croupier._kernels._packs import fill, pack_in_turn, pack_loosely, pack_tightly
-from croupier._kernels._rows import count_mates, cut, gather, group, pack, sum_rows
+from croupier._kernels._rows import count_mates, cut, gather, group, look_up, pack, sum_rows
 from croupier._kernels._shares import cut_evenly, even, even_rows, even_within
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "group",
     "hashes",
     "keep_apart",
+    "look_up",
     "pack",
     "pack_in_turn",
     "pack_loosely",

@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 _Ints: TypeAlias = NDArray[np.int64]
 _Positions: TypeAlias = NDArray[np.int32]
 
+def look_up(codes: NDArray[np.unsignedinteger], items: _Ints) -> _Positions:
+    """`codes[items]`, for a table too large for the cache."""
+
 def group(codes: _Positions, kinds: int) -> tuple[_Positions, _Ints]:
     """The positions, stably sorted by their code, and how often each code occurs."""
 

@@ -4,6 +4,7 @@
 include "guards.pxi"
 
 cdef extern from "rows.h" nogil:
+    void cr_look_up(const unsigned char*, int, const int64_t*, int64_t, int32_t*)
     void cr_group(const int32_t*, int64_t, int64_t*, int64_t*, int64_t, int32_t*)
     int64_t cr_cut(const int64_t*, const int64_t*, const int64_t*, int64_t, int64_t*)
     void cr_gather(
@@ -20,6 +21,18 @@ cdef extern from "rows.h" nogil:
         const int32_t*, const int64_t*, const int64_t*, int64_t, int64_t, int64_t,
         int32_t*, int32_t*,
     )
+
+
+def look_up(codes, Ints items not None):
+    require(codes.dtype in (np.uint8, np.uint16, np.uint32), "unsigned codes")
+    cdef const unsigned char[::1] table = codes.view(np.uint8)
+    cdef int width = codes.itemsize
+    require_within[int64_t](items, 0, table.shape[0] // width - 1)
+    result = np.empty(items.shape[0], np.int32)
+    cdef int32_t[::1] out = result
+    with nogil:
+        cr_look_up(&table[0], width, &items[0], items.shape[0], &out[0])
+    return result
 
 
 def group(const int32_t[::1] codes not None, int64_t kinds):

@@ -4,6 +4,14 @@
 
 #include "arithmetic.h"
 
+void cr_look_up(const uint8_t *codes, int bytes, const int64_t *items, int64_t size, int32_t *out) {
+    for (int64_t i = 0; i < size; i++) {
+        if (i + AHEAD < size) PREFETCH(codes + items[i + AHEAD] * bytes);
+        if (bytes == 4) out[i] = ((const int32_t *)codes)[items[i]];
+        else out[i] = bytes == 2 ? ((const uint16_t *)codes)[items[i]] : codes[items[i]];
+    }
+}
+
 void cr_group(const int32_t *codes, int64_t size, int64_t *counts, int64_t *next, int64_t kinds,
               int32_t *positions) {
     for (int64_t i = 0; i < size; i++) counts[codes[i]]++;
@@ -34,6 +42,7 @@ void cr_gather(const int64_t *values, const int32_t *members, const int64_t *off
     for (int64_t i = 0; i < count; i++) {
         const int64_t start = offsets[rows[i]], size = offsets[rows[i] + 1] - start;
         if (members) {
+            if (i + 2 * AHEAD < count) PREFETCH(&offsets[rows[i + 2 * AHEAD]]);
             if (i + AHEAD < count) PREFETCH(&members[offsets[rows[i + AHEAD]]]);
             for (int64_t j = 0; j < size; j++) out[done + j] = members[start + j];
         } else {

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* Copies each item's code. A code takes 1, 2 or 4 `bytes`. */
+void cr_look_up(const uint8_t *codes, int bytes, const int64_t *items, int64_t size, int32_t *out);
+
 /* A stable counting sort. `counts` starts as zeros, and `next` is as long. */
 void cr_group(const int32_t *codes, int64_t size, int64_t *counts, int64_t *next, int64_t kinds,
               int32_t *positions);

@@ -98,10 +98,7 @@ class ClassBatcher(Batcher):
         return in_sequence(members, offsets)
 
     def _codes_of(self, items: Ints) -> Codes:
-        codes = np.empty(len(items), np.int32)
-        for chunk in arrays.chunks(len(items)):
-            codes[chunk] = self._codes.take(items[chunk])
-        return codes
+        return _kernels.look_up(self._codes, items)
 
     def _cells(self, codes: Codes) -> Cells:
         positions, counts = _kernels.group(codes, self._classes + 1)
