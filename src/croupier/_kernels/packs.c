@@ -18,6 +18,7 @@ enum { LEAF = 8, NONE = INT32_MAX };
 typedef enum { NEAREST, LEVEL, FIRST } rule;
 
 #define EACH_LIMIT(j) for (int64_t j = 0; j < p->classes.limits; j++)
+#define EACH_COLUMN(j) for (int64_t j = 0; j <= p->classes.limits; j++)
 
 /* The higher score wins, and then the lower class. */
 typedef struct {
@@ -25,8 +26,9 @@ typedef struct {
 } match;
 #define NO_MATCH ((match){INT64_MIN, NONE})
 
-/* The samples that are left, and the pack that is open. An entry is a class or NONE, and its needs.
- * A box is the first class, the least needs and the greatest of the entries beneath its node. */
+/* The samples that are left, and the pack that is open. An entry is a class or NONE, and its
+ * columns: the needs, and the sum of their shares in 2^20ths. A box is the first class, the least
+ * columns and the greatest of the entries beneath its node. */
 typedef struct {
     cr_classes classes;
     int64_t *entries, *boxes, samples;
@@ -37,11 +39,11 @@ typedef struct {
 } packer;
 
 static int64_t *entry(const packer *p, int64_t place) {
-    return p->entries + place * (1 + p->classes.limits);
+    return p->entries + place * (2 + p->classes.limits);
 }
 
 static int64_t *box(const packer *p, int64_t node) {
-    return p->boxes + node * (1 + 2 * p->classes.limits);
+    return p->boxes + node * (3 + 2 * p->classes.limits);
 }
 
 static const int64_t *needs_of(const packer *p, int64_t kind) {
@@ -61,9 +63,9 @@ static int fits(const packer *p, const int64_t *needs) {
 
 static void widen(const packer *p, int64_t *own, const int64_t *other, const int64_t *most) {
     if (*other == NONE) return;
-    int64_t *own_most = own + 1 + p->classes.limits;
+    int64_t *own_most = own + 2 + p->classes.limits;
     *own = MIN(*own, *other);
-    EACH_LIMIT(j) {
+    EACH_COLUMN(j) {
         own[1 + j] = MIN(own[1 + j], other[1 + j]);
         if (most[j] > own_most[j]) own_most[j] = most[j];
     }
@@ -73,12 +75,12 @@ static void widen(const packer *p, int64_t *own, const int64_t *other, const int
 static void measure(packer *p, int64_t node, int64_t start, int64_t stop, int from_entries) {
     int64_t *own = box(p, node);
     *own = NONE;
-    EACH_LIMIT(j) own[1 + j] = INT64_MAX, own[1 + p->classes.limits + j] = 0;
+    EACH_COLUMN(j) own[1 + j] = INT64_MAX, own[2 + p->classes.limits + j] = 0;
     if (from_entries)
         for (int64_t at = start; at < stop; at++) widen(p, own, entry(p, at), entry(p, at) + 1);
     else
         for (int64_t child = 2 * node; child < 2 * node + 2; child++)
-            widen(p, own, box(p, child), box(p, child) + 1 + p->classes.limits);
+            widen(p, own, box(p, child), box(p, child) + 2 + p->classes.limits);
 }
 
 /* Hoare's selection: no entry before `middle` needs more of limit `j` than one from there on. */
@@ -91,7 +93,7 @@ static void halve(packer *p, int64_t j, int64_t low, int64_t middle, int64_t hig
             while (entry(p, down)[1 + j] > pivot) down--;
             if (up > down) break;
             int64_t *a = entry(p, up++), *b = entry(p, down--), held;
-            for (int64_t i = 0; i <= p->classes.limits; i++) held = a[i], a[i] = b[i], b[i] = held;
+            for (int64_t *end = entry(p, up); a < end; a++, b++) held = *a, *a = *b, *b = held;
         }
         if (down < middle) low = up;
         if (middle < up) high = down;
@@ -101,7 +103,7 @@ static void halve(packer *p, int64_t j, int64_t low, int64_t middle, int64_t hig
 static void build(packer *p, int64_t node, int64_t start, int64_t stop) {
     measure(p, node, start, stop, 1);
     if (stop - start <= LEAF) return;
-    const int64_t *least = box(p, node) + 1, *most = least + p->classes.limits;
+    const int64_t *least = box(p, node) + 1, *most = least + 1 + p->classes.limits;
     int64_t widest = 0, width = -1;
     EACH_LIMIT(j) {
         const int64_t own = share(p, j, most[j] - least[j]);
@@ -124,16 +126,20 @@ static int beats(match a, match b) {
     return a.score > b.score || (a.score == b.score && a.kind < b.kind);
 }
 
-/* What an entry scores, or the most that one in a box can. Needs count in 2^20ths. */
+/* What an entry scores, or the most that one in a box can. Needs count in 2^20ths.
+ *
+ * The best samples go first, which empties the boxes' best corners. So a corner pays, at its
+ * gentlest slope, for what its shares exceed the greatest sum in the box. */
 static inline match rate(const packer *p, const int64_t *own, const int64_t *most) {
     if (*own == NONE || !fits(p, own + 1)) return NO_MATCH;
-    int64_t score = 0;
+    int64_t score = 0, excess = -most[p->classes.limits], gentlest = INT64_MAX;
     EACH_LIMIT(j) {
         const int64_t need = p->slope[j] < 0 ? own[1 + j] : MIN(most[j], p->room[j]);
         const int64_t x = (int64_t)(need * p->unit[j] >> 44);
-        score += x * (p->slope[j] - x * p->curve[j]);
+        score += x * (p->slope[j] - x * p->curve[j]), excess += x;
+        gentlest = MIN(gentlest, p->slope[j] - 2 * x * p->curve[j]);
     }
-    return (match){score, *own};
+    return (match){excess > 0 && gentlest > 0 ? score - excess * gentlest : score, *own};
 }
 
 static match search(const packer *p, int64_t node, int64_t start, int64_t stop, match best) {
@@ -144,7 +150,7 @@ static match search(const packer *p, int64_t node, int64_t start, int64_t stop, 
         }
         return best;
     }
-    const int64_t edges[] = {start, (start + stop) / 2, stop}, most = 1 + p->classes.limits;
+    const int64_t edges[] = {start, (start + stop) / 2, stop}, most = 2 + p->classes.limits;
     const int64_t *a = box(p, 2 * node), *b = box(p, 2 * node + 1);
     const match hopes[] = {rate(p, a, a + most), rate(p, b, b + most)};
     for (int turn = 0, side = beats(hopes[1], hopes[0]); turn < 2; turn++, side ^= 1)
@@ -175,6 +181,7 @@ static void load(packer *p, int64_t kind) { EACH_LIMIT(j) p->room[j] -= needs_of
 
 static int32_t take(packer *p, int64_t kind) {
     p->samples--;
+    EACH_LIMIT(j) p->demand[j] -= share(p, j, needs_of(p, kind)[j]);
     if (!--p->left[kind]) strike(p, 1, 0, p->classes.kinds, p->places[kind]);
     return (int32_t)kind;
 }
@@ -182,31 +189,38 @@ static int32_t take(packer *p, int64_t kind) {
 static int allocate(packer *p) {
     const int64_t kinds = p->classes.kinds, limits = p->classes.limits;
     const int64_t nodes = (int64_t)2 << bit_length((kinds - 1) / LEAF);
-    p->entries = malloc((kinds * (1 + limits) + nodes * (1 + 2 * limits)) * sizeof *p->entries);
+    p->entries = malloc((kinds * (2 + limits) + nodes * (3 + 2 * limits)) * sizeof *p->entries);
     p->places = malloc(2 * kinds * sizeof *p->places);
     if (!p->entries || !p->places) return 0;
     p->boxes = entry(p, kinds), p->left = p->places + kinds;
     return 1;
 }
 
-/* A limit counts for more, the more of it all samples need. Returns a lower bound on the packs. */
-static int64_t stock(packer *p, const int64_t *counts) {
+static int64_t greatest_demand(const packer *p) {
+    int64_t most = 0;
+    EACH_LIMIT(j) if (p->demand[j] > most) most = p->demand[j];
+    return most;
+}
+
+/* A lower bound on the packs for the samples that are left. */
+static int64_t fewest_more(const packer *p) { return (greatest_demand(p) + (1 << 28) - 1) >> 28; }
+
+/* A limit counts for more, the more of it all samples need. */
+static void stock(packer *p, const int64_t *counts) {
     EACH_LIMIT(j) p->unit[j] = UINT64_MAX / p->classes.capacities[j], p->demand[j] = 0;
     p->samples = 0;
     for (int64_t kind = 0; kind < p->classes.kinds; kind++) {
         p->samples += p->left[kind] = (int32_t)counts[kind];
-        *entry(p, kind) = kind;
+        int64_t *own = entry(p, kind), *sum = own + 1 + p->classes.limits;
+        *own = kind, *sum = 0;
         EACH_LIMIT(j) {
-            entry(p, kind)[1 + j] = needs_of(p, kind)[j];
-            p->demand[j] += counts[kind] * share(p, j, needs_of(p, kind)[j]);
+            const int64_t part = share(p, j, own[1 + j] = needs_of(p, kind)[j]);
+            p->demand[j] += counts[kind] * part, *sum += part >> 8;
         }
     }
-    int64_t most = 0;
-    EACH_LIMIT(j) if (p->demand[j] > most) most = p->demand[j];
-    EACH_LIMIT(j) p->urgency[j] = p->demand[j] / ((most >> 16) + 1);
+    EACH_LIMIT(j) p->urgency[j] = p->demand[j] / ((greatest_demand(p) >> 16) + 1);
     build(p, 1, 0, p->classes.kinds);
     for (int32_t at = 0; at < p->classes.kinds; at++) p->places[*entry(p, at)] = at;
-    return (most + (1 << 28) - 1) >> 28;
 }
 
 int64_t cr_pack_in_turn(cr_classes classes, const int32_t *sequence, int64_t size, int32_t *sizes) {
@@ -227,10 +241,11 @@ static int can_repeat(packer *p, const int32_t *slots, int64_t size) {
 }
 
 /* Each pack starts with the first class left. While its classes last, the search would make the
- * same pack again, so it is copied. */
-static int64_t pack_all(packer *p, rule by, int32_t *slots, int32_t *sizes) {
+ * same pack again, so it is copied. It gives up once it cannot make fewer packs than `record`. */
+static int64_t pack_all(packer *p, rule by, int64_t record, int32_t *slots, int32_t *sizes) {
     int64_t packs = 0;
     while (p->samples) {
+        if (packs + fewest_more(p) >= record) return record;
         int32_t size = 0;
         open_pack(p);
         for (int64_t kind = *box(p, 1); kind != NONE; kind = best_match(p, by))
@@ -246,13 +261,14 @@ static int64_t pack_all(packer *p, rule by, int32_t *slots, int32_t *sizes) {
 int64_t cr_pack_tightly(cr_classes classes, const int64_t *counts, int32_t base, int32_t *slots,
                         int32_t *sizes) {
     packer p = {.classes = classes};
-    int64_t size = 0, packs = -1;
+    int64_t size = 0, packs = -1, bound = 0;
     for (int64_t kind = 0; kind < classes.kinds; kind++) size += counts[kind];
     int32_t *trial = malloc(2 * size * sizeof *trial);
     if (trial && allocate(&p)) {
         packs = INT64_MAX;
-        for (rule by = NEAREST; by <= FIRST && packs > stock(&p, counts); by++) {
-            const int64_t made = pack_all(&p, by, trial, trial + size);
+        for (rule by = NEAREST; by <= FIRST && packs > bound; by++) {
+            stock(&p, counts), bound = fewest_more(&p);
+            const int64_t made = pack_all(&p, by, packs, trial, trial + size);
             if (made >= packs) continue;
             for (int64_t i = 0; i < size; i++) slots[i] = base + trial[i];
             memcpy(sizes, trial + size, (packs = made) * sizeof *sizes);
@@ -286,7 +302,6 @@ int64_t cr_pack_loosely(cr_classes classes, const int64_t *counts, int32_t base,
                 is_in_turn &= !sizes[packs] || fits(p, needs_of(p, kind));
                 if (!is_in_turn && (kind = best_match(p, NEAREST)) == NONE) break;
                 load(p, take(p, kind)), early[kind]++, sizes[packs]++;
-                EACH_LIMIT(j) p->demand[j] -= share(p, j, needs_of(p, kind)[j]);
                 *slots++ = base + (int32_t)kind;
             } while (p->samples && !has_its_part(p, wanted - packs - 1));
         }
