@@ -27,9 +27,9 @@ def distinct(keys):
     return cr.batch_distinct(cr.indices(keys).shuffle(), keys, SIZE)
 
 
-def growth(work, make, small, large):
-    less, more = seconds(lambda: make(small), lambda: make(large), rounds=3)
-    return Row(f"{work}, ten times the samples: time", more / less, "≤", 15)
+def growth(work, make, small, large, *, most=15, rounds=3):
+    less, more = seconds(lambda: make(small), lambda: make(large), rounds=rounds)
+    return Row(f"{work}, ten times the samples: time", more / less, "≤", most)
 
 
 def memory_rows(work, make, samples):
@@ -67,6 +67,17 @@ def distinct_rows(power):
     yield Row(f"{work}, a later epoch: {versus}", theirs / later, "≥", 10)
     more = zipf_pairs(10 * PAIRS, 10**power)
     yield growth(work, lambda keys: drain(cr.Sampler(distinct(keys))), keys, more)
+
+
+def crowded_row():
+    """A full batch would need 384 of the 400 keys, so the number of batches is searched for."""
+
+    def plan(keys):
+        return cr.batch_distinct(cr.indices(keys).shuffle(), keys, 128).take([0])
+
+    keys = np.random.default_rng(0).integers(400, size=(400_000, 3))
+    work = "`batch_distinct`, 40,000 triples of 400 keys in batches of 128"
+    return growth(work, plan, keys[:40_000], keys, most=20, rounds=1)
 
 
 def edge_rows():
@@ -136,6 +147,7 @@ def rows():
     datasets.disable_progress_bars()
     yield from distinct_rows(5)
     yield from distinct_rows(7)
+    yield crowded_row()
     keys = zipf_pairs(10**6, 10**5)
     yield from memory_rows(
         "`batch_distinct` of pairs", lambda: (plan := distinct(keys), len(plan)), len(keys)

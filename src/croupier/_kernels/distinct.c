@@ -57,6 +57,8 @@ static uint32_t first_place(table t, uint32_t batch) {
     return (uint64_t)(uint32_t)(batch * 0x9e3779b9u) * t.size >> 32;
 }
 
+#define FIRST_SLOT(s, t, batch) ((s)->slots + (t)->start + first_place(*(t), batch))
+
 static uint32_t next_place(table t, uint32_t place) { return place + 1 < t.size ? place + 1 : 0; }
 
 /* The batch's slot, or the empty one that it would take. */
@@ -101,7 +103,15 @@ static int trade(state *s, int32_t sample, int32_t other, int64_t longest, int64
     const int32_t own = homes[sample], both = own ^ other;
     int64_t length = 1, gain = 0;
     chain[0] = sample, homes[sample] = ~own; /* which marks it as on the chain */
-    for (int64_t i = 0; i < length && length <= longest; i++) {
+    for (int64_t i = 0, asked = 2; i < length && length <= longest; i++) {
+        if (i == asked) { /* asks for all slots and rivals in sight, so that the reads overlap */
+            for (int64_t k = i; k < length; k++) EACH_TABLE(t, s, chain[k])
+                PREFETCH(FIRST_SLOT(s, t, own)), PREFETCH(FIRST_SLOT(s, t, other));
+            for (; asked < length; asked++) EACH_TABLE(t, s, chain[asked]) {
+                const int32_t rival = FIRST_SLOT(s, t, ~homes[chain[asked]] ^ both)->sample;
+                PREFETCH(homes + rival), PREFETCH(s->tables + rival * s->in.width);
+            }
+        }
         const int32_t opposite = ~homes[chain[i]] ^ both;
         gain += opposite == other ? 1 : -1;
         EACH_TABLE(t, s, chain[i]) {
@@ -164,7 +174,7 @@ static int place_all(state *s, int64_t sharing, int drops) {
         if (i + AHEAD < sharing) {
             const turn later = s->turns[i + AHEAD], soon = s->turns[i + AHEAD / 2];
             PREFETCH(s->tables + later.sample * s->in.width), PREFETCH(s->homes + later.sample);
-            EACH_TABLE(t, s, soon.sample) PREFETCH(s->slots + t->start + first_place(*t, soon.wish));
+            EACH_TABLE(t, s, soon.sample) PREFETCH(FIRST_SLOT(s, t, soon.wish));
         }
         const int32_t sample = s->turns[i].sample, home = find_home(s, s->turns[i]);
         if (home != OUT) put(s, sample, home);
