@@ -36,12 +36,13 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "small": Setting("cpu", 2, 64, 2, 512, batch=32, updates=100, rate=5e-3, held_out=256),
-    "gpt2": Setting("cuda", 12, 768, 12, 1024, batch=128, updates=100, rate=6e-4, held_out=1024),
+    "small": Setting("cpu", 2, 64, 2, 512, batch=32, updates=400, rate=5e-3, held_out=256),
+    "gpt2": Setting("cuda", 12, 768, 12, 1024, batch=128, updates=250, rate=6e-4, held_out=1024),
 }
-SEEDS = range(3)
-CUTS, TRIAL_UPDATES = [1, 2, 4, 8, 16, 32], 8
-EVALUATIONS, MOST_EPOCHS, TOLERANCE = 10, 1.5, 1.001
+SEEDS = range(4)
+CUTS, TRIAL_UPDATES = [1, 2, 4, 8, 16, 32], 4
+EVALUATIONS, TURNS = 10, 100  # in an epoch
+MOST_EPOCHS, TOLERANCE = 1.3, 1.001
 CURVES = Path(__file__).parents[1] / "build" / "training"
 
 
@@ -109,13 +110,16 @@ def runs(items, size):
 
 
 FIXED, ACCUMULATED, SPLIT = "Fixed batches", "Fixed batches, accumulated", "`Split`"
+REBALANCED = "`BatchRebalanceSampler`"
 PEERS = {
     FIXED: Job.fixed,
     ACCUMULATED: Job.fixed,
     "`LengthGroupedSampler`": Job.grouped,
-    "`BatchRebalanceSampler`": Job.rebalanced,
+    REBALANCED: Job.rebalanced,
 }
 OURS = {"`batch_by_length`": Job.by_length, "`pack`": Job.packed, SPLIT: Job.split}
+WAYS = PEERS | OURS
+TWINS = [FIXED, ACCUMULATED, REBALANCED]  # they make the very updates of SPLIT
 
 
 class Run:
@@ -162,12 +166,13 @@ class Run:
         self.optimizer.step()
         self.optimizer.zero_grad()
 
-    def advance(self, epochs, held_out):
-        """Trains up to there, and returns a point of the curve."""
+    def advance(self, epochs):
         start = self.clock()
         while self.epochs < epochs:
             self.learn(next(self.updates))
         self.seconds += self.clock() - start
+
+    def point(self, held_out):
         with torch.no_grad():
             loss = sum(self.loss(collate_padded(part)) for part in runs(held_out, 16)).item()
         loss /= sum(len(sample) - 1 for sample in held_out)
@@ -175,72 +180,96 @@ class Run:
 
 
 def fastest_rows(job, way):
-    """The one thing that is tuned, by time alone: it changes no update's gradient."""
+    """The one thing that is tuned, by time alone: it changes no update's gradient.
 
-    def trial(rows):
-        run, updates = Run(job, way, rows), list(way(job, 0, rows))
-        run.learn(updates[0])
-        start = run.clock()
-        for update in random.Random(0).choices(updates[: job.setting.updates - 1], k=TRIAL_UPDATES):
-            run.learn(update)
-        return run.clock() - start
+    The sizes take turns, and the slowest drops out of each round, so close ones are timed longest.
+    """
+    sizes, chance = [job.setting.batch // cut for cut in CUTS], random.Random(0)
+    trials = {rows: (Run(job, way, rows), list(way(job, 0, rows))) for rows in sizes}
+    while len(trials) > 1:
+        for place in chance.choices(range(job.setting.updates - 1), k=TRIAL_UPDATES):
+            for run, updates in trials.values():
+                start = run.clock()
+                run.learn(updates[place])
+                run.seconds += run.clock() - start
+        del trials[max(trials, key=lambda rows: trials[rows][0].seconds)]
+    return next(iter(trials))
 
-    return min((job.setting.batch // cut for cut in CUTS), key=trial)
+
+def race(job, rows, held_out):
+    """One seed's points, by way. The ways take turns, so that a busy spell hits all alike."""
+    running = {name: Run(job, way, rows[name]) for name, way in WAYS.items()}
+    points = {name: [] for name in running}
+    for turn in range(1, round(TURNS * MOST_EPOCHS) + 1):
+        for run in running.values():
+            run.advance(turn / TURNS)
+        if turn % (TURNS // EVALUATIONS) == 0:
+            for name, run in running.items():
+                points[name].append(run.point(held_out))
+            running = {
+                name: run
+                for name, run in running.items()
+                if name not in TWINS and (turn < TURNS or time_to(points, name) == math.inf)
+            }
+    return points
 
 
-def race(setting):
-    """Each way's micro-batch rows, and its points by evaluation and seed."""
+def races(setting):
     torch.set_num_threads(1)
     torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for every shape
     texts, held_out = paragraphs(setting.context)
     held_out = sorted(random.Random(0).sample(held_out, setting.held_out), key=len)
     held_out = [torch.tensor(list(text)) for text in held_out]
     jobs = [Job(setting, texts, seed) for seed in SEEDS]
-    results, running = {}, {}
-    for name, way in (PEERS | OURS).items():
-        rows = setting.batch if name == FIXED else fastest_rows(jobs[0], way)
-        results[name] = {"rows": rows, "points": []}
-        running[name] = [Run(job, way, rows) for job in jobs]
-    # The ways take turns, so that a busy spell hits all alike.
-    for turn in range(1, int(EVALUATIONS * MOST_EPOCHS) + 1):
-        for name, own in running.items():
-            points = [run.advance(turn / EVALUATIONS, held_out) for run in own]
-            results[name]["points"].append(points)
-        if turn >= EVALUATIONS:
-            running = {name: own for name, own in running.items() if not time_to(results, name)}
-        yield results
+    rows = {name: fastest_rows(jobs[0], way) for name, way in WAYS.items() if name != FIXED}
+    return (race(job, rows | {FIXED: setting.batch}, held_out) for job in jobs)
 
 
-def mean_curve(results, name):
-    """Seconds, tokens, loss, padding and updates, each by evaluation."""
-    return np.mean(results[name]["points"], axis=1).T
+def curve(points, name):
+    """Seconds, tokens, loss, padding and updates, each by evaluation.
+
+    A twin runs to its first evaluation only. From there it follows SPLIT, at its own pace.
+    """
+    if name not in TWINS:
+        return np.transpose(points[name])
+    seconds, tokens, losses, _, updates = np.transpose(points[SPLIT])
+    own_seconds, _, own_loss, padding, _ = points[name][0]
+    if not math.isclose(own_loss, losses[0], rel_tol=TOLERANCE - 1):
+        raise ValueError(f"{name} came to a loss of {own_loss}, but {SPLIT} to {losses[0]}")
+    paced = seconds * own_seconds / seconds[0]
+    return np.array([paced, tokens, losses, np.full_like(losses, padding), updates])
 
 
-def goal(results):
-    return mean_curve(results, FIXED)[2, EVALUATIONS - 1] * TOLERANCE
+def goal(points):
+    return curve(points, SPLIT)[2, EVALUATIONS - 1] * TOLERANCE
 
 
-def time_to(results, name):
-    """When the mean loss, joined by straight lines, first meets the goal; None if it does not."""
-    seconds, _, losses, *_ = mean_curve(results, name)
-    if not (is_there := losses <= goal(results)).any():
-        return None
+def time_to(points, name):
+    """When the loss, joined by straight lines, first meets the goal."""
+    seconds, _, losses, *_ = curve(points, name)
+    if not (is_there := losses <= goal(points)).any():
+        return math.inf
     around = [is_there.argmax(), max(is_there.argmax() - 1, 0)]
-    return np.interp(goal(results), losses[around], seconds[around])
+    return np.interp(goal(points), losses[around], seconds[around])
+
+
+def sooner(seeds, name):
+    """Than fixed batches, in each seed; 0 where the goal is not reached."""
+    return np.array([time_to(points, FIXED) / time_to(points, name) for points in seeds])
 
 
 def rows(setting="small"):
     CURVES.mkdir(parents=True, exist_ok=True)
-    for results in race(SETTINGS[setting]):
-        (CURVES / f"{setting}.json").write_text(json.dumps(results))
-    times = {name: time_to(results, name) or math.inf for name in results}
-    for name in list(results)[1:]:
+    seeds = []
+    for points in races(SETTINGS[setting]):
+        seeds.append(points)
+        (CURVES / f"{setting}.json").write_text(json.dumps(seeds))
+    speeds = {name: np.median(sooner(seeds, name)) for name in WAYS}
+    for name in list(WAYS)[1:]:
         target = ("≥", 2.5) if name == SPLIT else ()
-        yield Row(
-            f"{name}: speed to the loss ÷ fixed batches'", times[FIXED] / times[name], *target
-        )
-    ours, theirs = (min(times[name] for name in side) for side in (OURS, PEERS))
-    yield Row("Time to the loss: croupier's best way ÷ the best peer", ours / theirs, "<", 1)
+        yield Row(f"{name}: speed to the loss ÷ fixed batches'", speeds[name], *target)
+    ours, theirs = (max(speeds[name] for name in side) for side in (OURS, PEERS))
+    yield Row("Time to the loss: croupier's best way ÷ the best peer", theirs / ours, "<", 1)
 
 
 if __name__ == "__main__":

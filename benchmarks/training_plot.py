@@ -1,6 +1,6 @@
-"""Draws and tabulates the curves that benchmarks/training.py left in build/training:
+"""Draws and tabulates the curves that benchmarks/training.py left for a setting:
 
-python -m benchmarks.training_plot docs/images/training.png
+python -m benchmarks.training_plot small docs/images/training.png
 """
 
 import json
@@ -9,54 +9,68 @@ import sys
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.training import CURVES, EVALUATIONS, FIXED, OURS, goal, mean_curve, time_to
+from benchmarks.training import (
+    CURVES,
+    EVALUATIONS,
+    FIXED,
+    MOST_EPOCHS,
+    OURS,
+    WAYS,
+    curve,
+    goal,
+    sooner,
+)
 
-TITLES = {"gpt2": "GPT-2's size on a GPU", "small": "Two layers on a CPU"}
 COLOURS = ["black", "grey", "#CC79A7", "#E69F00", "#56B4E9", "#009E73", "#0072B2"]
 
 
-def draw(title, results, by_time, by_tokens):
-    for name, colour in zip(results, COLOURS, strict=True):
-        seconds, tokens, losses, *_ = mean_curve(results, name)
-        style = {"color": colour, "linestyle": "-" if name in OURS else "--"}
-        by_time.plot(seconds, losses, label=name.replace("`", ""), **style)
-        by_tokens.plot(tokens / 1e6, losses, **style)
-        if reached := time_to(results, name):
-            by_time.plot(reached, goal(results), "o", color=colour)
-    by_time.set(xlabel="Seconds", ylabel="Held-out loss, nats per byte")
-    by_time.set_title(title, loc="left", fontsize=11)
-    by_tokens.set(xlabel="Tokens, millions")
-    for axes in (by_time, by_tokens):
-        axes.axhline(goal(results), color="black", linewidth=0.5)
+def first_epoch(seeds, name):
+    """Seconds, tokens, loss, padding and updates, each by seed and evaluation."""
+    return np.stack([curve(points, name)[:, :EVALUATIONS] for points in seeds], axis=1)
+
+
+def draw(seeds, path):
+    figure = Figure(figsize=(10, 3.6), dpi=110, layout="constrained")
+    curves, dots = figure.subplots(1, 2)
+    for row, (name, colour) in enumerate(zip(WAYS, COLOURS, strict=True)):
+        seconds, _, losses, *_ = first_epoch(seeds, name).mean(axis=1)
+        curves.plot(seconds, losses, "-" if name in OURS else "--", color=colour)
+        reached = [speed for speed in sooner(seeds, name) if speed]
+        dots.plot(reached, [row] * len(reached), "o", color=colour, alpha=0.6)
+        if missed := len(seeds) - len(reached):
+            note = f"{missed} seeds not there after {MOST_EPOCHS} epochs"
+            dots.text(0.05, row, note, color=colour, va="center")
+    curves.axhline(np.mean([goal(points) for points in seeds]), color="black", linewidth=0.5)
+    curves.set(xlabel="Seconds, over one epoch", ylabel="Mean held-out loss, nats per byte")
+    dots.set(xlabel="Times sooner than fixed batches, by seed", ylim=(len(WAYS) - 0.5, -0.5))
+    dots.set_yticks(range(len(WAYS)), [name.replace("`", "") for name in WAYS])
+    for axes in (curves, dots):
         axes.set_xlim(left=0)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
+    figure.savefig(path)
 
 
-def tabulate(title, results):
-    print(f"\n| {title} | Updates | Padding | Epoch | Its loss (range) | To the goal | Sooner |")
-    print("|---" + "|--:" * 6 + "|")
-    for name, result in results.items():
-        seconds, _, loss, padding, updates = mean_curve(results, name)[:, EVALUATIONS - 1]
-        losses = np.array(result["points"])[EVALUATIONS - 1, :, 2]
-        reached = time_to(results, name)
-        race = (
-            f"{reached:.1f} s | {time_to(results, FIXED) / reached:.2f}×" if reached else "never |"
-        )
+def spread(values, form):
+    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def tabulate(seeds):
+    print("| | Padding | Epoch, × faster | Its loss, % above | To the goal, × sooner |")
+    print("|---" + "|--:" * 4 + "|")
+    fixed_seconds, _, fixed_loss, *_ = first_epoch(seeds, FIXED)[..., -1]
+    for name in WAYS:
+        seconds, _, loss, padding, _ = first_epoch(seeds, name)[..., -1]
+        speeds = sooner(seeds, name)
+        race = spread(speeds, ".2f") if speeds.all() else f"missed in {sum(speeds == 0)} seeds"
         print(
-            f"| {name} | {updates:.0f} | {padding:.0%} | {seconds:.1f} s "
-            f"| {loss:.3f} ({losses.min():.3f}–{losses.max():.3f}) | {race} |"
+            f"| {name} | {padding.mean():.0%} | {spread(fixed_seconds / seconds, '.2f')} "
+            f"| {spread(100 * (loss / fixed_loss - 1), 'z.1f')} | {race} |"
         )
+    print(f"\nFixed batches: {spread(fixed_seconds, '.0f')} s, loss {spread(fixed_loss, '.3f')}")
 
 
-paths = sorted(CURVES.glob("*.json"))
-figure = Figure(figsize=(10, 0.5 + 3.5 * len(paths)), dpi=110, layout="constrained")
-grid = figure.subplots(len(paths), 2, sharey="row", squeeze=False)
-for path, panels in zip(paths, grid, strict=True):
-    results = json.loads(path.read_text())
-    draw(TITLES[path.stem], results, *panels)
-    tabulate(TITLES[path.stem], results)
-figure.legend(
-    *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
-)
-figure.savefig(sys.argv[1])
+setting, image = sys.argv[1:]
+seeds = json.loads((CURVES / f"{setting}.json").read_text())
+draw(seeds, image)
+tabulate(seeds)
