@@ -23,7 +23,7 @@ KEYED = json.dumps({each["id"]: {"duration": str(each["duration"])} for each in 
 
 
 def read(path, format=None, header=True, **columns):
-    return Files([path], format, header, **columns)
+    return Files([str(path)], format, header, **columns)
 
 
 @pytest.fixture
@@ -156,6 +156,11 @@ def test_an_unclear_file_is_refused_with_the_cause(name, content, cause, save):
         read_lengths(save(name, content), "duration")
 
 
+def test_a_quoted_pattern_may_start_at_home(save, monkeypatch):
+    monkeypatch.setenv("HOME", str(save("a.csv", CSV).parent))
+    assert read_lengths("~/*.csv", "duration").tolist() == LENGTHS
+
+
 def test_a_cut_off_gzip_is_refused(save):
     path = save("a.csv.gz", "duration\n" + "".join(f"{i}\n" for i in range(10**4)))
     path.write_bytes(path.read_bytes()[:-999])
@@ -239,6 +244,7 @@ def test_without_a_header_no_line_is_taken_for_a_title(save):
         "ab.jpg,cat\nc.jpg,dog\n",
         "u1|Hi, you\nu22|No\n",
         "Hello,en\nYes,en\nNo,en\n",
+        "Good,pos\nBad,neg\nFine,pos\nGreat,pos\n",
     ],
 )
 def test_a_header_like_the_rows_below_is_refused(content, save):
@@ -294,6 +300,9 @@ def test_kaldi_points_to_the_format_that_gives_a_length(content, format, save):
         ("a.json", f'{{"utts": {KEYED}}}', "'utts'.*save a list"),
         ("speech_shape", "a 517,80\nb 1.5\n", "line 2 is 'b 1.5'.*a shape"),
         ("a.csv", "id,n\na,100\nb,120\nTotal,220\n", "total; delete"),
+        ("a.csv", CSV * 2, "line 5 is the header again"),
+        ("a.jsonl", json.dumps(RECORDS, indent=1), "--format json$"),
+        ("segments", "a r 1.2.3 4\n", "line 1 .*a start and an end"),
     ],
 )
 def test_rows_that_may_be_no_samples_are_refused_with_no_column_asked(name, content, remedy, save):

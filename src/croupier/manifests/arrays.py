@@ -21,14 +21,12 @@ class Parquet(Table):
         return self.file.metadata.num_rows, [*map(_cells, columns)]
 
     def pick(self, numbers: list[int]) -> list[dict[str, Any]]:
-        sizes = [
-            self.file.metadata.row_group(at).num_rows for at in range(self.file.num_row_groups)
-        ]
         rows, start = [], 0
-        for group, size in enumerate(sizes):
-            if own := [number - start for number in numbers if 0 <= number - start < size]:
+        for group in range(self.file.num_row_groups):
+            stop = start + self.file.metadata.row_group(group).num_rows
+            if own := [number - start for number in numbers if start <= number < stop]:
                 rows += self.file.read_row_group(group).take(own).to_pylist()
-            start += size
+            start = stop
         return rows
 
 

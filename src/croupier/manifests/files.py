@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, groupby
-from os import PathLike, fspath
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ class Files:
 
     def __init__(
         self,
-        sources: Sequence[str | PathLike[str]],
+        sources: Sequence[str],
         format: str | None,
         header: bool,
         announce: Callable[[str], object] = str,
@@ -33,9 +33,9 @@ class Files:
         lengths: Sequence[str] | None = (),
         labels: str | None = None,
     ) -> None:
-        groups = [_matches(fspath(source)) for source in sources]
+        groups = [_matches(source) for source in sources]
         self.paths = [path for group in groups for path in group]
-        self.are_several = self.paths != [fspath(sources[0])]
+        self.are_several = self.paths != [sources[0]]
         label_names = [] if labels is None else [labels]
         self._options = format, header, [*(lengths or ()), *label_names]
         self._starts, columns, classes = [0], [], []
@@ -85,7 +85,7 @@ class Files:
 def _matches(source: str) -> list[str]:
     if Path(source).is_file():
         return [source]
-    found = map(Path, glob.glob(source, recursive=True))  # noqa: PTH207 (it may be absolute)
+    found = map(Path, glob.glob(expanduser(source), recursive=True))  # noqa: PTH111, PTH207
     if paths := sorted(path.as_posix() for path in found if path.is_file()):
         return paths
     raise FileNotFoundError(f"{source} is not a file, and matches none in {Path.cwd()}")

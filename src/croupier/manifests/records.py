@@ -45,13 +45,14 @@ def _lines(path: Path) -> Iterator[Any]:
             if line:
                 yield from_json(line, cache_mode="keys")
         except ValueError as error:
-            raise _malformed(str(error).replace(" at line 1 ", f" at line {at} ")) from None
+            cause = str(error).replace(" at line 1 ", f" at line {at} ")
+            raise _malformed(cause, "for one array or object pass --format json") from None
 
 
-def _malformed(cause: object) -> ValueError:
+def _malformed(cause: object, other: str) -> ValueError:
     return ValueError(
         f"bad JSON: {cause}; mend it there, as UTF-8 with no lone surrogate in a hex escape, copy "
-        "it again if it is cut off, or for a record on each line pass --format jsonl"
+        f"it again if it is cut off, or {other}"
     )
 
 
@@ -60,7 +61,7 @@ def _listed(json: bytes) -> Iterator[Any]:
     try:
         whole = from_json(json, cache_mode="keys", catch_duplicate_keys=json.lstrip()[:1] == b"{")
     except ValueError as error:
-        raise _malformed(error) from None
+        raise _malformed(error, "for a record on each line pass --format jsonl") from None
     if isinstance(whole, list):
         return iter(whole)
     if not _is_keyed(whole) or _is_keyed(first := next(iter(whole.values()))):

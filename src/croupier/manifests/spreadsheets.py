@@ -42,17 +42,19 @@ def _separator(head: str) -> str:
 
 
 def _samples(reader: Any, above: int, width: int) -> Iterator[list[str]]:
-    gap, last = 0, [""]
+    gap, last, header = 0, [""], None
     try:
         for row in reader:
             if not (row and row[0].strip()) and not "".join(row).strip():
                 gap = reader.line_num if width == 1 and not above else 0
             elif above:
-                above -= 1
+                above, header = above - 1, row
             elif gap:  # in a single column, it may as well be a sample without a value
                 raise ValueError(f"line {gap} is empty; give it a value, or delete it")
             elif len(row) != width:
                 raise csv.Error(f"{show(row)} should have {width} cells, not {len(row)}")
+            elif row == header and width > 1 and last != [""]:  # as where files were joined
+                raise ValueError(f"line {reader.line_num} is the header again; delete it")
             else:
                 yield (last := row)
     except csv.Error as error:
@@ -83,7 +85,8 @@ def _require_names(names: list[str], *below: list[str]) -> None:
     for place, (name, *cells) in enumerate(zip(names, *below, strict=False)):
         if place and not name and any(cells):  # pandas leaves the first one empty
             raise ValueError(f"{start} leaves a column unnamed; name it, or delete this title")
-        if re.fullmatch(r"[-+]?[\d.,]+", name) or (name and {*map(_form, cells)} == {_form(name)}):
+        is_alike = cells.count(name) > 1 or {*map(_form, cells)} == {_form(name)}
+        if re.fullmatch(r"[-+]?[\d.,]+", name) or (name and is_alike):
             raise ValueError(
                 f"{start} looks like a sample; rename {name!r}, or pass --no-header, or for lines "
                 "of an id and a value --format kaldi, or below a root folder fairseq"
