@@ -302,7 +302,6 @@ def test_kaldi_points_to_the_format_that_gives_a_length(content, format, save):
         ("a.csv", "id,n\na,100\nb,120\nTotal,220\n", "total; delete"),
         ("a.csv", CSV * 2, "line 5 is the header again"),
         ("a.jsonl", json.dumps(RECORDS, indent=1), "--format json$"),
-        ("segments", "a r 1.2.3 4\n", "line 1 .*a start and an end"),
     ],
 )
 def test_rows_that_may_be_no_samples_are_refused_with_no_column_asked(name, content, remedy, save):

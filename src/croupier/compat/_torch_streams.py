@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 from croupier._base import checks
 from croupier._base.arrays import Ints
-from croupier.compat._reading import ints
+from croupier.compat._shared import ints
 
 
 def seeded(seed: int) -> torch.Generator:

@@ -10,11 +10,9 @@ from torch.utils.data import Sampler
 from croupier._base import checks
 from croupier._base.arrays import Ints
 from croupier._base.errors import warn
+from croupier.compat._shared import ints, run_of
 from croupier.compat._torch_streams import endless, permutation, seeded, shared_seed
-from croupier.orders.sources import indices, subset
-from croupier.public import Order
 from croupier.sampler.ranks import Ranks
-from croupier.sampler.sampler import Sampler as _Sampler
 
 __all__ = ["DefaultSampler", "InfiniteSampler", "RepeatAugSampler", "SequentialSampler", "register"]
 
@@ -35,14 +33,7 @@ class _OfDataset(Sampler[int]):
 
 
 class DefaultSampler(_OfDataset):
-    """Every `world_size`-th sample of an order that `seed + epoch` decides.
-
-    Args:
-        dataset: Anything with a `len`.
-        shuffle: If false, the order is 0, 1, 2 and so on.
-        seed: The same on all ranks. By default rank 0 draws one from NumPy's global stream.
-        round_up: Repeats the first samples, so that all ranks get equally many.
-    """
+    """Every `world_size`-th sample of the order of `seed + epoch`, padded if `round_up`."""
 
     def __init__(
         self, dataset: Sized, shuffle: bool = True, seed: int | None = None, round_up: bool = True
@@ -66,36 +57,27 @@ class DefaultSampler(_OfDataset):
 
     def __iter__(self) -> Iterator[int]:
         size = len(self.dataset)
-        order = (
-            subset(permutation(size, seeded(self.seed + self.epoch)))
-            if self.shuffle
-            else indices(size)
-        )
-        order, rank, world_size = self._arrange(order), self.rank, self.world_size
-        return iter(_Sampler(order, rank=rank, world_size=world_size, remainder="uneven"))
+        own = self._positions() % max(size, 1)
+        return ints(permutation(size, seeded(self.seed + self.epoch))[own] if self.shuffle else own)
 
-    def _arrange(self, order: Order) -> Order:
-        """The `total_size` samples that the ranks take in turn."""
-        return order.cycle(self.total_size)
+    def _positions(self) -> Ints:
+        """This rank's, in the epoch's order repeated without end."""
+        return np.arange(self.rank, self.total_size, self.world_size)
 
 
 class SequentialSampler(DefaultSampler):
-    """The samples in order.
-
-    Args:
-        subsample_type: With `"default"` the ranks take turns. With `"sequential"` each gets one
-            unbroken run.
-        **kwargs: `dataset`, and the other arguments of `DefaultSampler` but for `shuffle`.
-    """
+    """A `DefaultSampler` with no shuffle. With `"sequential"`, each rank gets one unbroken run."""
 
     def __init__(self, subsample_type: str = "default", **kwargs: Any) -> None:
         super().__init__(shuffle=False, **kwargs)
         allowed = ("default", "sequential")
         self.subsample_type = checks.choice("subsample_type", subsample_type, allowed)
 
-    def _arrange(self, order: Order) -> Order:
-        padded = super()._arrange(order)
-        return padded if self.subsample_type == "default" else padded.interleave(self.world_size)
+    def _positions(self) -> Ints:
+        if self.subsample_type == "default":
+            return super()._positions()
+        run = run_of(self.total_size, self.world_size, self.rank)
+        return np.arange(run.start, run.stop)
 
 
 class RepeatAugSampler(DefaultSampler):
@@ -109,13 +91,10 @@ class RepeatAugSampler(DefaultSampler):
         if not shuffle and num_repeats > 1 and self.rank == 0:
             warn(f"with shuffle=False, no epoch gets past the first 1/{num_repeats} of the dataset")
 
-    @property
-    def num_selected_samples(self) -> int:
-        """How many samples this rank gets."""
-        return len(self)
+    num_selected_samples = DefaultSampler.num_samples
 
-    def _arrange(self, order: Order) -> Order:
-        return super()._arrange(order.repeat_each(self.num_repeats))
+    def _positions(self) -> Ints:
+        return super()._positions() // self.num_repeats
 
 
 class InfiniteSampler(_OfDataset):
@@ -127,7 +106,6 @@ class InfiniteSampler(_OfDataset):
         self.indices = endless(self._round, self.seed, self.rank, self.world_size)
 
     def __len__(self) -> int:
-        """The length of the dataset."""
         return self.size
 
     def __iter__(self) -> Iterator[int]:
@@ -138,11 +116,7 @@ class InfiniteSampler(_OfDataset):
 
 
 def register() -> None:
-    """Puts the four samplers into mmengine's `DATA_SAMPLERS`, in place of those of their names.
-
-    mmpretrain keeps a registry of its own, which is searched first. Import it before this call,
-    and its samplers are replaced there too.
-    """
+    """Replaces the four in mmengine's `DATA_SAMPLERS`, and in mmpretrain's if that is imported."""
     # Upstream's must be in first, since registering them later would fail on the names.
     import mmengine.dataset
 

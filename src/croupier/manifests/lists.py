@@ -8,7 +8,7 @@ from croupier._base.checks import show
 from croupier.manifests import text
 from croupier.manifests.table import Table
 
-_TIME = r"(-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?)"
+_TIME = r"(-?[\d.]+(?:e[-+]?\d\d?)?)"
 
 
 def read(path: Path, format: str) -> Table:

@@ -8,7 +8,7 @@ from croupier.compat.mxnet._gluon import (
     RandomSampler,
     SequentialSampler,
 )
-from croupier.compat.mxnet._seeding import seed
+from croupier.compat.mxnet.io import seed
 
 __all__ = [
     "BatchSampler",

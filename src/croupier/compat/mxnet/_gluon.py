@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from croupier._base import checks
-from croupier.compat._errors import raising
-from croupier.compat._reading import batched, ints
+from croupier.compat._shared import batched, ints, raising
 
 
 class SequentialSampler:
@@ -53,12 +52,7 @@ class FilterSampler:
 
 
 class IntervalSampler:
-    """Every `interval`-th index from 0, and with `rollover` those from 1, from 2 and so on.
-
-    Examples:
-        >>> list(IntervalSampler(7, 3))
-        [0, 3, 6, 1, 4, 2, 5]
-    """
+    """Every `interval`-th index from 0, and with `rollover` those from 1, from 2 and so on."""
 
     def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
         self._length, self._rollover = checks.count("length", length), rollover
@@ -77,19 +71,7 @@ class IntervalSampler:
 
 
 class BatchSampler:
-    """Lists of `batch_size` indices.
-
-    Examples:
-        >>> sampler = BatchSampler(SequentialSampler(3), 2, "rollover")
-        >>> list(sampler), list(sampler)
-        ([[0, 1]], [[2, 0], [1, 2]])
-
-    Args:
-        sampler: Any iterable of indices.
-        batch_size: The size of a full batch.
-        last_batch: What becomes of a smaller one: `"keep"` yields it, `"discard"` leaves it out,
-            and `"rollover"` starts the next pass with it.
-    """
+    """Full batches. `last_batch` is `"keep"`, `"discard"`, or `"rollover"` to the next pass."""
 
     def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
         self._sampler, self._last_batch = sampler, last_batch

@@ -7,11 +7,18 @@ import numpy as np
 from croupier._base import checks
 from croupier._base.checks import MAX_HELD
 from croupier._kernels import _legacy
-from croupier.compat._reading import ints
+from croupier.compat._shared import ints
 from croupier.compat.mxnet import _gluon
-from croupier.compat.mxnet._seeding import engine_seed
 
 __all__ = ["RandomSampler", "SequentialSampler"]
+
+_global_seed = 0
+
+
+def seed(seed_state: int | None) -> None:
+    """Sets the global seed of every `io.RandomSampler` made from now on. `None` means 0."""
+    global _global_seed
+    _global_seed = 0 if seed_state is None else checks.integer("seed_state", seed_state)
 
 
 class SequentialSampler(_gluon.BatchSampler):
@@ -25,20 +32,13 @@ class SequentialSampler(_gluon.BatchSampler):
 
 
 class RandomSampler(_gluon.BatchSampler):
-    """Batches of an order that is shuffled again for each pass.
-
-    Args:
-        length: The number of samples.
-        batch_size: The size of a full batch.
-        last_batch: `"keep"`, `"discard"` or `"rollover"`.
-        seed: This sampler's own, which is combined with the global seed. Samplers without one
-            share their order.
-    """
+    """Batches of an order that is shuffled again for each pass. `seed` adds to the global one."""
 
     def __init__(
         self, length: int, *, batch_size: int, last_batch: str = "keep", seed: int | None = None
     ) -> None:
-        super().__init__(_Reshuffled(length, engine_seed(seed)), batch_size, last_batch)
+        own = 0 if seed is None else 2333 + checks.integer("seed", seed)
+        super().__init__(_Reshuffled(length, 127 * _global_seed + own), batch_size, last_batch)
         self._rule()  # unlike Gluon, C++ checks it at once
 
 
