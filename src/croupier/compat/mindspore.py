@@ -57,7 +57,7 @@ def _global_seed() -> int | None:
 
 
 class BuiltinSampler(ABC):
-    """A subclass keeps each argument in an attribute of the same name."""
+    """What all the samplers share. Each keeps its arguments in attributes of the same names."""
 
     def __init__(self, num_samples: int | None) -> None:
         self.num_samples = checks.optional_count("num_samples", num_samples, most=2**63 - 1)
@@ -120,7 +120,7 @@ class BuiltinSampler(ABC):
 
 
 class Epochs:
-    """A sampler bound to its rows. It holds no generator, since MindSpore deep-copies it."""
+    """What `bind` returns. It holds no generator, since MindSpore deep-copies it."""
 
     def __init__(self, sampler: BuiltinSampler, num_rows: int) -> None:
         self._sampler, self._seed = copy.copy(sampler), _global_seed()

@@ -91,7 +91,10 @@ class RepeatAugSampler(DefaultSampler):
         if not shuffle and num_repeats > 1 and self.rank == 0:
             warn(f"with shuffle=False, no epoch gets past the first 1/{num_repeats} of the dataset")
 
-    num_selected_samples = DefaultSampler.num_samples
+    @property
+    def num_selected_samples(self) -> int:
+        """How many samples this rank gets."""
+        return len(self)
 
     def _positions(self) -> Ints:
         return super()._positions() // self.num_repeats
