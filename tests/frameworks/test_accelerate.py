@@ -5,6 +5,7 @@ from torch.utils.data import DataLoader
 import croupier as cr
 from tests.frameworks.harness import Proof, Run, outcomes_of, the_proof
 from tests.frameworks.whole_steps import WholeStepsProof, check_updates, in_steps, whole_steps_proof
+from tests.plans import flat
 
 RUNS = {
     **the_proof(),
@@ -24,6 +25,10 @@ RUNS = {
     ),
     "sharded again": Run(options={"shard_again": True}),
     "sharded again and tracked": Run(options={"shard_again": True, "only_track": True}),
+    "untracked": Run(options={"untracked": True}),
+    "left to accelerate": Run(
+        "sixteen", options={"untracked": True, "seat": {"rank": 0, "world_size": 1}}
+    ),
     "sequence parallel": Run(options={"parallelism": {"sp_size": 2}}),
     "tensor parallel": Run(options={"parallelism": {"tp_size": 2}}),
 }
@@ -73,6 +78,11 @@ def test_sixteen_samples_are_sharded_once(outcomes, name):
 def test_a_second_sharding_is_refused(outcomes):
     assert "keep it from accelerator.prepare" in outcomes.error("sharded again")
     assert "use its adapter" in outcomes.error("sharded again and tracked")
+    assert "shards this sampler a second time" in outcomes.error("untracked")
+
+
+def test_accelerate_may_shard_a_sampler_that_does_not(outcomes):
+    assert flat(outcomes.steps("left to accelerate")) == list(range(16))
 
 
 def test_the_examples_schedule_spans_the_run(outcomes):

@@ -36,7 +36,8 @@ class Cursor:
         self._checked_from = self.plan.last_change  # a resume may never come to earlier stages
         self.process = os.getpid()  # that made the sampler
         self._agreement = None if self.ranks.given else Agreement()
-        self._is_in_epochs = False
+        self.stop = 0  # of the loop over `epochs`, while its body runs
+        self._is_steered = False  # by the user, so that a loader's count of epochs is void
         self._restarts: tuple[object, int] = None, 0
 
     @property
@@ -55,6 +56,10 @@ class Cursor:
     @property
     def place(self) -> Place:
         """How far training has come, if that can be known."""
+        if (last := self.last).is_snapshotted and callers.takes_snapshot():
+            if last.deal and last.drawn and last.is_open:
+                return Place(last.epoch, last.deal.position_after(last.drawn, last.rank))
+            return self.now.place
         for doubt in self.now.doubts:
             if holder := doubt():
                 raise StateError(
@@ -79,10 +84,11 @@ class Cursor:
                 each.successor, new.status = new, Status.DUE
             each = each.host if each.is_look and not each.counts else None
         self.last = self._moved_to = new
-        self._restarts = None, 0
+        self._restarts, self._is_steered = (None, 0), True
 
     def set_epoch(self, epoch: int) -> None:
-        if self.handover:  # a tracked loader passing on its own count, which knows of no resume
+        is_a_loaders = callers.counts_epochs()
+        if self.handover or (is_a_loaders and (self._is_steered or self.stop)):
             return
         now = self.now
         loaded = now.before if now.is_look and now.before and not now.before.is_pinned else now
@@ -97,6 +103,7 @@ class Cursor:
             if epoch == loaded.epoch and is_over:
                 self.last = loaded
         self._pin(epoch)
+        self._is_steered = not is_a_loaders
 
     def load(self, saved: object) -> None:
         place, plan, script = self.history.load(saved)
@@ -105,7 +112,8 @@ class Cursor:
             self._checked_from = place
         self.history.adopt(plan, script)
         new = Pass(*place, is_loaded=True)
-        new.pinned_at = 0 if self.now.is_pinned and self.now.epoch == place.epoch else None
+        if self.now.is_pinned and self.now.epoch == place.epoch and not self.stop:
+            new.pinned_at = 0
         self.move(new)
         if self._agreement and self._agreement.has_notes:
             self._compare(place)
@@ -134,11 +142,11 @@ class Cursor:
         epoch, has_run = first.epoch + self._is_at_end(first), False
         while epoch < stop:
             self._pin(epoch)
-            last, moved_to, self._is_in_epochs = self.last, self._moved_to, True
+            last, moved_to, self.stop = self.last, self._moved_to, stop
             try:
                 yield epoch
             finally:
-                self._is_in_epochs = False
+                self.stop = 0
             has_run |= self.last is not last
             now = self.now.unlooked if self._moved_to.is_loaded else self.now
             if now is self._moved_to is not moved_to and not now.done:
@@ -153,6 +161,8 @@ class Cursor:
         if self.handover:
             yield from self.handover
             return
+        if self._is_loaded_beyond_stop() or callers.discards_pass():
+            return
         own, is_exhausted, deliveries = self._begin(), False, None
         try:
             deliveries = callers.inspect(own, bool(self.ranks.given), self.process)
@@ -164,7 +174,7 @@ class Cursor:
                 )
                 steps = self._checked(own, steps, look)
                 if deliveries:  # which count in its place, and end the pass
-                    for deliveries.drawn, step in steps:
+                    for own.drawn, step in steps:  # noqa: B020
                         yield step
                     is_exhausted = True
                     return
@@ -232,8 +242,8 @@ class Cursor:
         now, last = self.now, self.last
         # A second whole pass beside an iterator that never moves shows that it was left lying.
         is_left = last.host is now and last.host_done == now.done and last.is_finished
-        is_left = is_left and now.is_open and not (last.is_look or self._is_in_epochs)
-        past = last if is_left else now.unlooked if self._is_in_epochs else now
+        is_left = is_left and now.is_open and not (last.is_look or self.stop)
+        past = last if is_left else now.unlooked if self.stop else now
         if past.was_run and self._is_at_end(past) and not past.is_pinned:
             return Pass(past.epoch + 1), past, is_left
         return Pass(past.epoch, min(past.start, past.place[1])), past, is_left
@@ -244,15 +254,22 @@ class Cursor:
         if not now.is_pinned and not self.plan.facts.same_every_epoch:
             self._count_restart((new.epoch, new.start, now.is_open and now.done))
         new.before, new.before.before = past.unlooked, None
-        if now.is_open or (self._is_in_epochs and past.was_run and not past.is_pinned):
+        if now.is_open or (self.stop and past.was_run and not past.is_pinned):
             new.host, new.host_done = now, now.done
-            new.counts = False if self._is_in_epochs and new.epoch > past.epoch else is_left or None
+            is_extra = self.stop and past.deal and new.epoch > past.epoch
+            new.counts = False if is_extra else is_left or None
             if now.host and not now.host.is_open:
                 now.host = None
         elif now.host and now.host.is_open:
             new.host, new.host_done, new.counts = now.host, now.host_done, True
         self.last = new
         return new
+
+    def _is_loaded_beyond_stop(self) -> bool:
+        """A loader may load a finished job's state only once the loop over `epochs` has begun."""
+        now = self.now
+        is_waiting = now.is_loaded and now.deal is None
+        return is_waiting and 0 < self.stop <= now.epoch + self._is_at_end(now)
 
     def _count_restart(self, where: object) -> None:
         count = self._restarts[1] + 1 if where == self._restarts[0] else 0

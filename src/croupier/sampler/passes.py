@@ -39,6 +39,8 @@ class Pass:
     deal: Deal | None = None  # from when it begins
     rank = 0
     per_batch = 1  # the steps that one look at a batch takes
+    drawn = 0  # steps, where workers prefetch and `done` counts what they have delivered
+    is_snapshotted = False  # by torchdata, as each batch is drawn
     is_within_step = False  # it has handed out only some micro-batches of the latest
     delivered: tuple[Deal, int, int] | None = None  # the steps of a tracked loader's last batch
     pinned_at: int | None = None

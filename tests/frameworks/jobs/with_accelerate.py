@@ -57,7 +57,16 @@ def train_in_whole_steps(trial):
             learner.replan_if_due()
 
 
+def draw_untracked(trial):
+    accelerator = Accelerator(cpu=True)
+    loader = trial.loader(trial.run.sampler(**trial.options.get("seat", {})))
+    for batch in accelerator.prepare(loader):
+        trial.receive(batch["index"].tolist())
+
+
 def train(trial):
+    if trial.options.get("untracked"):
+        return draw_untracked(trial)
     if "split" in trial.options:
         return train_in_whole_steps(trial)
     accumulation = trial.options.get("accumulation", 1)

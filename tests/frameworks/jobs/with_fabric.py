@@ -15,11 +15,12 @@ def train(trial):
     model, optimizer = fabric.setup(model, torch.optim.SGD(model.parameters(), lr=0.01))
     sampler = trial.run.sampler()
     if trial.options.get("shard_again"):
-        sampler = cr.Sampler(sampler.plan)
+        sampler = cr.Sampler(sampler.plan, **trial.options.get("seat", {}))
         loader = fabric.setup_dataloaders(DataLoader(trial.dataset, sampler=sampler, batch_size=2))
     else:
         loader = fabric.setup_dataloaders(trial.loader(sampler), use_distributed_sampler=False)
-    loader = sampler.track(loader)
+    if not trial.options.get("untracked"):
+        loader = sampler.track(loader)
     state = {"model": model, "optimizer": optimizer, "sampler": sampler}
     if trial.resume_from:
         fabric.load(trial.resume_from, state)
@@ -28,7 +29,8 @@ def train(trial):
             fabric.backward(model(**batch)["loss"])
             optimizer.step()
             optimizer.zero_grad()
-            fabric.save(trial.checkpoint, state)
+            if not trial.options.get("untracked"):
+                fabric.save(trial.checkpoint, state)
 
 
 main(train, "lightning_fabric.py")
