@@ -85,8 +85,6 @@ RUNS = {
     "accumulate on 1": run("fixed", 1, resume=("accumulate", 4), trainer=ACCUMULATE),
     "limit": run(save="epoch end", trainer=LIMIT),
     "limit resumed": run(resume=("limit", 3), trainer=LIMIT),
-    "no callback": run(no_callback=True, save="epoch end"),
-    "no state": run(resume=("no callback", 6)),
     "other plan": run("reseeded", resume=("fixed", 2)),
     "sixteen": run("sixteen", batch_size=2, trainer={"max_epochs": 1}),
     "sixteen, batched by the loader": run(
@@ -196,11 +194,6 @@ def test_limit_train_batches_takes_the_start_of_each_epoch(outcomes):
     assert not outcomes.report("limit resumed")["warnings"]
 
 
-def test_a_checkpoint_without_a_state_warns(outcomes):
-    assert outcomes.steps("no state") == outcomes.steps("fixed")[6:]
-    assert "no sampler state, so epoch 1 runs" in outcomes.report("no state")["warnings"][0]
-
-
 def test_another_plans_checkpoint_is_refused(outcomes):
     assert "StateError" in outcomes.error("other plan")
 
@@ -213,8 +206,8 @@ def test_sixteen_samples_are_sharded_once(outcomes, name):
 @pytest.mark.parametrize(
     ("name", "remedy"),
     [
-        ("untracked training", "sampler.track(loader)"),
-        ("untracked validation", "sampler.track(loader)"),
+        ("untracked training", "torch.Loader"),
+        ("untracked validation", "a second time"),
         ("tensor parallel", "mesh_rank"),
         *[(f"tensor parallel {stage}", "mesh_rank") for stage in STAGES],
         ("growing, estimated", "plan.cycle(len(plan))"),

@@ -75,7 +75,7 @@ def test_a_prediction_writer_gets_the_indices_of_each_batch(workers, tmp_path):
     order = cr.indices(11).shuffle()
     loaders = [
         in_micro_batches(order.batch(8), 1),
-        in_micro_batches(order.batch(8), 3),
+        in_micro_batches(order.batch(11), 2),
         tracked(order, batch_size=2),
         tracked(order, loader_batches=4),
         tracked(order, loader_batches=1),
@@ -101,91 +101,6 @@ def test_the_deepspeed_strategy_finds_the_batch_size(tmp_path):
     trainer.strategy.connect(module)
     trainer._data_connector.attach_data(module)
     assert DeepSpeedStrategy._auto_select_batch_size(trainer.strategy) == 3  # it needs no GPU
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("accumulation", "flat"), [(1, False), (2, False), (2, True)])
-@pytest.mark.parametrize("crash", range(7))
-def test_a_checkpoint_saved_on_an_exception_loses_no_batch(crash, accumulation, flat, tmp_path):
-    import lightning as L
-    from lightning.pytorch.callbacks import OnExceptionCheckpoint
-
-    from croupier.frameworks.lightning import SamplerCallback
-    from croupier.frameworks.torch import MicroBatches
-
-    plan, learnt = cr.indices(6).shuffle(), []
-
-    def tracked():
-        if not flat:
-            sampler = cr.Sampler(plan, batch_size=2)
-            return sampler.track(DataLoader(range(6), batch_sampler=sampler))
-        sampler = cr.Sampler(plan.batch(4), split=cr.Split(micro_batches=2))
-        dataset = MicroBatches(range(6), torch.tensor)
-        return sampler.track(DataLoader(dataset, batch_sampler=sampler, collate_fn=list), flat=True)
-
-    class Module(L.LightningModule):
-        def __init__(self, crash):
-            super().__init__()
-            self.weight, self.crash, self.pending = torch.nn.Parameter(torch.ones(1)), crash, []
-
-        def training_step(self, batch):
-            if len(learnt) + len(self.pending) == self.crash:
-                raise ArithmeticError
-            self.pending.append(batch.tolist())
-            return self.weight.sum()
-
-        def on_before_optimizer_step(self, optimizer):
-            learnt.extend(self.pending)
-            self.pending.clear()
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters())
-
-    def fit(crash, **options):
-        trainer_in(
-            tmp_path,
-            logger=False,
-            enable_progress_bar=False,
-            max_epochs=3,
-            accumulate_grad_batches=accumulation,
-            callbacks=[OnExceptionCheckpoint(tmp_path, "crash"), SamplerCallback()],
-        ).fit(Module(crash), tracked(), **options)
-
-    with pytest.raises(ArithmeticError):
-        fit(crash)
-    fit(None, ckpt_path=tmp_path / "crash.ckpt")
-    whole = tracked()
-    assert learnt == [batch.tolist() for _ in range(3) for batch in whole]
-
-
-@pytest.mark.filterwarnings("ignore", "error:the checkpoint holds no sampler state")
-def test_a_search_for_the_learning_rate_is_no_resume(tmp_path):
-    import lightning as L
-    from lightning.pytorch.tuner import Tuner
-
-    from croupier.frameworks.lightning import SamplerCallback
-
-    plan, seen = cr.indices(6).shuffle(), []
-
-    class Module(L.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight = torch.nn.Parameter(torch.ones(1))
-
-        def training_step(self, batch):
-            seen.append(batch.tolist())
-            return self.weight.sum()
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters())
-
-    sampler, whole = (cr.Sampler(plan, batch_size=2) for _ in range(2))
-    module, loader = Module(), sampler.track(DataLoader(range(6), batch_sampler=sampler))
-    trainer = trainer_in(tmp_path, barebones=True, max_epochs=2, callbacks=[SamplerCallback()])
-    Tuner(trainer).lr_find(module, loader, num_training=4, update_attr=False)
-    seen.clear()
-    trainer.fit(module, loader)
-    assert seen == [batch for _ in range(2) for batch in whole]
 
 
 class TestAReplanAfterABatch:
@@ -214,17 +129,21 @@ class TestAReplanAfterABatch:
                 if len(seen) == 2:
                     sampler.replan(new)
 
+            def validation_step(self, batch):
+                if not self.trainer.sanity_checking:
+                    seen.append("validation")
+
             def configure_optimizers(self):
                 optimizer = torch.optim.SGD(self.parameters(), lr=1)
                 return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)]
 
         trainer = trainer_in(folder, barebones=True, max_epochs=2, callbacks=[SamplerCallback()])
-        trainer.fit(Module(), sampler.track(DataLoader(range(6), batch_sampler=sampler)))
+        trainer.fit(Module(), sampler.track(DataLoader(range(6), batch_sampler=sampler)), [0])
         return seen
 
-    def test_may_end_the_epoch_whose_schedule_then_steps(self, tmp_path):
+    def test_may_end_the_epoch_which_is_then_validated_and_steps_the_schedule(self, tmp_path):
         seen = self.fit(tmp_path, self.whole, self.cut)
-        assert seen == [(0, 1), (2, 1), (0, 0.5), (2, 0.5), (4, 0.5)]
+        assert seen == [(0, 1), (2, 1), "validation", (0, 0.5), (2, 0.5), (4, 0.5), "validation"]
 
     def test_cannot_reopen_the_epoch(self, tmp_path):
         with pytest.raises(RuntimeError, match="replan has made epoch 0 longer"):

@@ -72,7 +72,7 @@ def test_one_that_has_lost_a_method_which_a_mixin_overrides(host, mixin):
         ("accelerate.state.GradientState", ["_add_dataloader", "_remove_dataloader"]),
         (
             "lightning.pytorch.loops._TrainingEpochLoop",
-            ["restarted_on_train_batch_end", "update_lr_schedulers"],
+            ["restarted_on_train_batch_end", "update_lr_schedulers", "_should_check_val_epoch"],
         ),
     ],
 )

@@ -7,15 +7,15 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 
-from croupier._base import checks
+from croupier._base.errors import StateError
 from croupier.frameworks._loaders import require_names, require_version
-from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 KEY = "croupier"  # of the sampler's state in a checkpoint
 
 require_version(lightning, "2.5")  # for restarted_on_train_batch_end
 require_names(lightning, _TrainingEpochLoop, "restarted_on_train_batch_end", "update_lr_schedulers")
+require_names(lightning, _TrainingEpochLoop, "_should_check_val_epoch")
 
 
 def train_loader(trainer: Trainer) -> Tracked[Any]:
@@ -23,8 +23,8 @@ def train_loader(trainer: Trainer) -> Tracked[Any]:
     if not isinstance(loader, Tracked):
         raise TypeError(
             f"the training loader is a {type(loader).__name__}, which Lightning may shard a second "
-            "time and cannot resume; give it sampler.track(loader), and join several datasets in "
-            "one plan with cr.mix"
+            "time and cannot resume; give it a croupier.frameworks.torch.Loader, and join several "
+            "datasets in one plan with cr.mix"
         )
     return loader
 
@@ -34,16 +34,27 @@ def limited(trainer: Trainer, length: int) -> int:
     return min(length, limit) if isinstance(limit, int) else int(length * limit)
 
 
-def rewind(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
-    """To the last update's state, since later batches never reached the weights."""
-    if checkpoint[KEY] != state:
-        checkpoint[KEY] = state
-        checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"] = False
+def reopen_epoch(checkpoint: dict[str, Any]) -> None:
+    checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"] = False
+
+
+def saved_state(checkpoint: dict[str, Any]) -> dict[str, Any] | None:
+    """The callback's, else Lightning's copy of the loader's. An epoch's end needs none."""
+    loop = checkpoint["loops"]["fit_loop"]
+    copy, *_ = loop["state_dict"].pop("combined_loader", [{}])  # it is restored only sometimes
+    state = checkpoint.get(KEY) or (copy if "position" in copy else None)
+    batches = loop["epoch_loop.batch_progress"]
+    if not state and batches["current"]["ready"] and not batches["is_last_batch"]:
+        raise StateError(
+            "the checkpoint is from within an epoch and holds no sampler state, so samples would "
+            "come twice; resume from an epoch's end, or to begin that epoch again, save a new "
+            f"sampler's state_dict() in it as checkpoint[{KEY!r}]"
+        )
+    return state
 
 
 def amend_saved_loop(checkpoint: dict[str, Any], state: dict[str, Any] | None) -> None:
     loop = checkpoint["loops"]["fit_loop"]
-    loop["state_dict"].pop("combined_loader", None)  # a copy that is restored only sometimes
     if not (state and state["position"]):
         return
     # Its counts of epochs are off after a resume, or when max_steps has cut an epoch short.
@@ -86,28 +97,23 @@ def end_replanned_epoch(trainer: Trainer) -> None:
         )
     if loop.batch_progress.is_last_batch and not was_last:
         loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
+        if loop._should_check_val_epoch():
+            trainer.validating = True
+            loop.val_loop.run()
+            trainer.training = True
 
 
-def set_batches_done(trainer: Trainer, done: int) -> None:
+def set_batches_done(trainer: Trainer) -> None:
     """Lightning ends an epoch and validates by its own count, which is of the old world size."""
     loop, total = trainer.fit_loop.epoch_loop, int(trainer.num_training_batches)
-    progress = loop.batch_progress
+    loader, progress = train_loader(trainer), loop.batch_progress
+    done = len(loader) - loader.batches_in(loader.sampler.remaining)
     progress.is_last_batch = progress.is_last_batch and done > 0
     done = total if progress.is_last_batch else min(done, total)
     completed = done - loop.restarted_on_train_batch_end  # it is about to add that one
     progress.current.load_state_dict(
         {"ready": done, "started": done, "processed": done, "completed": completed}
     )
-
-
-def refuse_second_sharding(loader: Any) -> None:
-    wrapper = getattr(loader, "sampler", None)
-    inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
-    if isinstance(inner, Sampler) and inner.world_size > 1:
-        raise ValueError(
-            f"Lightning has sharded {checks.brief(inner)} a second time, which loses data; "
-            "give it sampler.track(loader)"
-        )
 
 
 class BatchIndices(_IndexBatchSamplerWrapper):

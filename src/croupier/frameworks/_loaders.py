@@ -42,6 +42,20 @@ def length_in(loader: Tracked[Any], epoch: int) -> int:
     return loader.batches_in(sampler.deal(epoch).steps_of(sampler.rank))
 
 
+def rewound(loader: Tracked[Any], place: tuple[int, int]) -> dict[str, Any]:
+    """The state at the place of the last update, since a checkpoint holds no partial gradient.
+    It keeps the replans made since."""
+    epoch, position = min(place, loader.cursor.place)  # a rollback may have come between
+    return Tracked.state_dict(loader) | {"epoch": epoch, "position": position}
+
+
+def has_only_repeats(loader: Tracked[Any], number: int) -> bool:
+    """Whether the batch last delivered, the epoch's `number`-th, only fills the rank."""
+    sampler = loader.sampler
+    may_have = loader.cursor.now.delivered and (sampler.options.split or not sampler.remaining)
+    return bool(may_have) and all(sampler.repeats()[number % (loader.flat or 1)])
+
+
 def require_accumulation(loader: Tracked[Any], option: str, accumulation: int) -> None:
     """Under a split, for a framework that makes an update of that many things from the loader."""
     split, flat = loader.sampler.options.split, loader.flat

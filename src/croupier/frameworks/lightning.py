@@ -1,22 +1,29 @@
 """Exact resumption under Lightning's `Trainer`. Tested with lightning 2.6.6."""
 
+from contextlib import nullcontext, suppress
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import GradientAccumulationScheduler
+from lightning.pytorch.callbacks import BasePredictionWriter, GradientAccumulationScheduler
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
-from croupier._base.errors import warn
+from croupier._base.errors import StateError
 from croupier.frameworks import _lightning_inside as inside
 from croupier.frameworks._lightning_inside import KEY, train_loader
 from croupier.frameworks._loaders import (
+    has_only_repeats,
     length_in,
     require_accumulation,
     require_data_parallel,
+    rewound,
     sampler_of,
 )
 from croupier.public import AnyPlan
+from croupier.sampler.deal import REPEAT
+from croupier.sampler.options import Options
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
@@ -26,18 +33,18 @@ __all__ = ["SamplerCallback"]
 class SamplerCallback(Callback):
     """Saves the training sampler in each checkpoint, and resumes it on any number of ranks.
 
-    The training loader must be one that `Sampler.track` returned. Each epoch is as long as the plan
-    says, also after `Sampler.replan`. Under a split, the callback refuses options by which an
-    update would not be one step. It also refuses an evaluation loader that is sharded twice or by
-    the wrong ranks, and tells a `BasePredictionWriter` the indices of a tracked loader's batches.
+    The training loader must be a `Loader`, or one from `Sampler.track`. A checkpoint resumes after
+    the last update, each epoch is as long as the plan says, and a batch of only repeats has no
+    gradient. A `BasePredictionWriter` gets each sample once, with its index.
     """
 
     def __init__(self) -> None:
         self._is_resuming = False
         self._loaded: dict[str, Any] | None = None  # waits for the loader, which is made later
         self._settled_step: int | None = None  # the last update
-        self._settled_state: dict[str, Any] = {}
-        self._is_interrupted = False
+        self._settled = (0, 0)  # the place after it
+        self._loader: Tracked[Any] | None = None  # which a second fit goes on from
+        self._options: dict[Tracked[Any], Options] = {}  # to give back after a prediction
         self._estimated: int | None = None  # the length that estimated_stepping_batches went by
         self._counted: AnyPlan | None = None  # the plan that Lightning has this epoch's length from
 
@@ -46,6 +53,12 @@ class SamplerCallback(Callback):
         # Nothing but that estimate makes the loader so early.
         is_estimated = isinstance(trainer.train_dataloader, Tracked) and not reloads
         self._estimated = int(trainer.num_training_batches) if is_estimated else None
+        if self._loader is not None and trainer.global_step and not self._is_resuming:
+            # A second fit would begin the next epoch, so it resumes the first instead.
+            loops = {"fit_loop": trainer.fit_loop.state_dict()}
+            self._save(trainer, self._loader, checkpoint := {"loops": loops})
+            self._load(checkpoint)
+            trainer.fit_loop.load_state_dict(loops["fit_loop"])
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
@@ -53,33 +66,28 @@ class SamplerCallback(Callback):
         if self._is_resuming:
             checkpoint[KEY] = self._loaded
         elif trainer.train_dataloader is not None:
-            checkpoint[KEY] = train_loader(trainer).state_dict()
-            if self._is_interrupted and self._settled_step == trainer.global_step:
-                inside.rewind(checkpoint, self._settled_state)
+            self._save(trainer, train_loader(trainer), checkpoint)
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         has_trained = checkpoint["global_step"] or checkpoint.get(KEY)  # not so for a tuner's
         if trainer.state.fn == TrainerFn.FITTING and has_trained:
-            self._is_resuming, self._loaded = True, checkpoint.get(KEY)
-            inside.amend_saved_loop(checkpoint, self._loaded)
+            self._load(checkpoint)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader, epoch = train_loader(trainer), trainer.current_epoch
         _require_data_parallel(trainer, loader.sampler)
         _require_whole_steps(trainer, loader)
+        if is_resuming := self._is_resuming:
+            self._restore(trainer, loader.sampler)
         changed = max((change.at[0] for change in loader.sampler.plan.changes), default=0)
         for later in sorted({epoch + 1, changed, changed + 1}):  # better now than after hours
             if epoch < later < (trainer.max_epochs or 0):
                 self._require_estimate(trainer, later)
         self._begin_epoch(trainer)
-        if self._is_resuming:
-            self._restore(loader.sampler, epoch)
-            inside.set_batches_done(
-                trainer, len(loader) - loader.batches_in(loader.sampler.remaining)
-            )
-        self._is_interrupted = False
+        if is_resuming:
+            inside.set_batches_done(trainer)
         self._settle(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -91,6 +99,11 @@ class SamplerCallback(Callback):
             self._counted = plan
             inside.count_again(trainer)
 
+    def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: Any) -> None:
+        is_own = trainer.training and pl_module.automatic_optimization
+        if is_own and has_only_repeats(train_loader(trainer), trainer.fit_loop.batch_idx):
+            loss.register_hook(torch.zeros_like)
+
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         if self._settled_step != trainer.global_step:
             self._settle(trainer)
@@ -98,11 +111,6 @@ class SamplerCallback(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._counted is not None and self._counted != train_loader(trainer).sampler.plan:
             inside.end_replanned_epoch(trainer)
-
-    def on_exception(
-        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
-    ) -> None:
-        self._is_interrupted = True
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _check_evaluation(trainer, trainer.val_dataloaders)
@@ -115,6 +123,25 @@ class SamplerCallback(Callback):
         for loader in _each(trainer.predict_dataloaders):
             if isinstance(loader, Tracked):
                 loader.batch_sampler = inside.BatchIndices(loader)
+                if _has(trainer, BasePredictionWriter):
+                    self._leave_out_repeats(trainer, loader)
+
+    def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        while self._options:
+            loader, options = self._options.popitem()
+            loader.cursor.options = options
+
+    def _leave_out_repeats(self, trainer: Trainer, loader: Tracked[Any]) -> None:
+        """As Lightning's own sampler does, it lets some ranks predict less."""
+        if REPEAT not in loader.sampler.deal().hands().places:
+            return
+        options = self._options[loader] = loader.sampler.options
+        if options.split or type(trainer.strategy) not in (DDPStrategy, SingleDeviceStrategy):
+            raise ValueError(
+                "the writer would also get the repeats that keep the ranks in step; leave out the "
+                "split and predict under DDP, or use croupier.frameworks.torch.gather in its place"
+            )
+        loader.cursor.options = options._replace(remainder="uneven", min_size=None)
 
     def _begin_epoch(self, trainer: Trainer) -> None:
         self._require_estimate(trainer, trainer.current_epoch)
@@ -132,17 +159,27 @@ class SamplerCallback(Callback):
             )
 
     def _settle(self, trainer: Trainer) -> None:
-        state = train_loader(trainer).state_dict()
-        self._settled_step, self._settled_state = trainer.global_step, state
+        self._loader = train_loader(trainer)
+        self._settled_step, self._settled = trainer.global_step, self._loader.cursor.place
 
-    def _restore(self, sampler: Sampler, epoch: int) -> None:
-        if self._loaded is None:
-            warn(f"the checkpoint holds no sampler state, so epoch {epoch} runs from its start")
-        else:
-            sampler.load_state_dict(self._loaded)
-        if sampler.epoch != epoch:
-            sampler.seek(0)  # or set_epoch would warn of what limit_train_batches left out
-        sampler.set_epoch(epoch)
+    def _save(self, trainer: Trainer, loader: Tracked[Any], checkpoint: dict[str, Any]) -> None:
+        checkpoint[KEY] = loader.state_dict()
+        if self._settled_step == trainer.global_step and self._settled < loader.cursor.place:
+            checkpoint[KEY] = rewound(loader, self._settled)
+            inside.reopen_epoch(checkpoint)
+
+    def _load(self, checkpoint: dict[str, Any]) -> None:
+        self._is_resuming, self._loaded = True, inside.saved_state(checkpoint)
+        inside.amend_saved_loop(checkpoint, self._loaded)
+
+    def _restore(self, trainer: Trainer, sampler: Sampler) -> None:
+        # A second fit may be on other data.
+        with nullcontext() if trainer.ckpt_path else suppress(StateError):
+            if self._loaded:
+                sampler.load_state_dict(self._loaded)
+        if sampler.epoch != trainer.current_epoch:
+            sampler.seek(0)  # it gives up what limit_train_batches left out
+        sampler.set_epoch(trainer.current_epoch)
         self._is_resuming, self._loaded = False, None
 
 
@@ -164,13 +201,12 @@ def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:
     if not trainer.lightning_module.automatic_optimization:
         return
     if split.nests and not flat:
-        remedy = "" if split.budget else "use sampler.track(loader, flat=True), or "
+        remedy = "" if split.budget else "give the loader flat=True, or "
         raise ValueError(
             "each step of this split is a list of micro-batches, which Lightning would take for "
             f"one batch; {remedy}set automatic_optimization=False and loop over the list"
         )
-    callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    if any(isinstance(each, GradientAccumulationScheduler) for each in callbacks):
+    if _has(trainer, GradientAccumulationScheduler):
         raise ValueError(
             "a GradientAccumulationScheduler would join or cut the steps of a split; remove it, "
             "and grow the steps in the plan with plan.then"
@@ -185,9 +221,12 @@ def _require_data_parallel(trainer: Trainer, sampler: Sampler) -> None:
 
 def _check_evaluation(trainer: Trainer, loaders: Any) -> None:
     for loader in _each(loaders):
-        inside.refuse_second_sharding(loader)
         if (sampler := sampler_of(loader)) is not None:
             _require_data_parallel(trainer, sampler)
+
+
+def _has(trainer: Trainer, kind: type) -> bool:
+    return any(isinstance(each, kind) for each in trainer.callbacks)  # type: ignore[attr-defined]
 
 
 def _each(loaders: Any) -> list[Any]:

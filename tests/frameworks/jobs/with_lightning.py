@@ -171,7 +171,7 @@ def train(trial):
         devices=trial.run.ranks,
         strategy=strategy() if trial.run.ranks > 1 else "auto",
         plugins=LightningEnvironment(),
-        callbacks=[] if options.get("no_callback") else [*others, SamplerCallback()],
+        callbacks=[*others, SamplerCallback()],
         logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,
