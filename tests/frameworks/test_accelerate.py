@@ -3,10 +3,12 @@ import torch
 from torch.utils.data import DataLoader
 
 import croupier as cr
+from croupier.frameworks.torch import Loader
 from tests.frameworks.harness import Proof, Run, outcomes_of, the_proof
 from tests.frameworks.whole_steps import WholeStepsProof, check_updates, in_steps, whole_steps_proof
 from tests.plans import flat
 
+SCHEDULES = ["linear", "cosine", "range"]
 RUNS = {
     **the_proof(),
     **whole_steps_proof("accelerate_split.py"),
@@ -25,10 +27,18 @@ RUNS = {
     ),
     "sharded again": Run(options={"shard_again": True}),
     "sharded again and tracked": Run(options={"shard_again": True, "only_track": True}),
-    "untracked": Run(options={"untracked": True}),
+    "untracked": Run(options={"task": "draw_untracked"}),
     "left to accelerate": Run(
-        "sixteen", options={"untracked": True, "seat": {"rank": 0, "world_size": 1}}
+        "sixteen", options={"task": "draw_untracked", "seat": {"rank": 0, "world_size": 1}}
     ),
+    "gathered": Run(options={"task": "evaluate"}),
+    **{
+        f"{name}, for {worth}": Run(
+            options={"task": "follow_schedule", "epochs' worth": worth, name: True}
+        )
+        for name in SCHEDULES
+        for worth in (1, 2, 4)
+    },
     "sequence parallel": Run(options={"parallelism": {"sp_size": 2}}),
     "tensor parallel": Run(options={"parallelism": {"tp_size": 2}}),
 }
@@ -83,6 +93,23 @@ def test_a_second_sharding_is_refused(outcomes):
 
 def test_accelerate_may_shard_a_sampler_that_does_not(outcomes):
     assert flat(outcomes.steps("left to accelerate")) == list(range(16))
+
+
+def test_gather_for_metrics_gives_each_sample_once(outcomes):
+    outcomes.steps("gathered")
+    notes = outcomes.report("gathered")["notes"]
+    assert notes == {"gathered": 4 * [2 * [[0, 1, 2, 3, 4]]], "stock": [[1, 1]]}
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_schedule_that_would_end_too_soon_is_refused(outcomes, name):
+    for worth in (1, 2):
+        assert "too soon" in outcomes.error(f"{name}, for {worth}")
+    assert outcomes.report(f"{name}, for 1")["notes"]["rates"] == [1]
+    if name != "range":  # where nothing says that a second epoch will come
+        assert outcomes.report(f"{name}, for 2")["notes"]["rates"] == [1]
+    outcomes.steps(f"{name}, for 4")
+    assert min(outcomes.report(f"{name}, for 4")["notes"]["rates"]) > 0
 
 
 def test_the_examples_schedule_spans_the_run(outcomes):
@@ -147,6 +174,38 @@ class TestInOneProcess:
         monkeypatch.setenv("WORLD_SIZE", "2")
         with pytest.raises(ValueError, match="found 2 ranks, but accelerate has 1"):
             prepare(accelerator, DataLoader(range(5), batch_sampler=sampler))
+
+    @pytest.mark.parametrize("is_split", [False, True])
+    def test_a_checkpoint_from_any_batch_gives_each_sample_once_and_keeps_a_replan(
+        self, accelerator, prepare, is_split, tmp_path, monkeypatch
+    ):
+        monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "cpu")
+        plan = cr.indices(12).shuffle().batch(3 if is_split else 2)
+        changed = plan.skip(1, at=(1, 2))
+
+        def train(checkpoint=None):
+            host = accelerator(cpu=True, gradient_accumulation_steps=3)
+            sampler = cr.Sampler(plan, split=cr.Split(micro_batches=3) if is_split else None)
+            model = torch.nn.ParameterList([torch.zeros(12)])  # how often each sample was learnt
+            model, optimizer = host.prepare(model, torch.optim.SGD(model.parameters(), lr=3))
+            loader = prepare(host, Loader(range(12), sampler, flat=is_split))
+            if checkpoint:
+                host.load_state(checkpoint)
+            for epoch in sampler.epochs(2):
+                for number, batch in enumerate(loader):
+                    with host.accumulate(model):
+                        host.backward(-model[0][batch].sum())
+                        optimizer.step()
+                        optimizer.zero_grad()
+                    if not checkpoint:
+                        sampler.replan(changed)
+                        host.save_state(tmp_path / f"{epoch}-{number}")
+            return model[0].round().tolist()
+
+        expected = [flat([changed.tolist(0), changed.tolist(1)]).count(i) for i in range(12)]
+        assert train() == expected
+        assert len(saved := list(tmp_path.iterdir())) == (21 if is_split else 11)
+        assert all(train(checkpoint) == expected for checkpoint in saved)
 
     def test_a_loader_out_of_order_is_refused(self, accelerator, prepare, sampler):
         loader = DataLoader(range(5), batch_sampler=sampler, num_workers=1, in_order=False)

@@ -1,5 +1,6 @@
 """What several adapters need to know of a loader, and of their framework."""
 
+from itertools import chain
 from types import ModuleType
 from typing import Any
 
@@ -49,11 +50,13 @@ def rewound(loader: Tracked[Any], place: tuple[int, int]) -> dict[str, Any]:
     return Tracked.state_dict(loader) | {"epoch": epoch, "position": position}
 
 
-def has_only_repeats(loader: Tracked[Any], number: int) -> bool:
-    """Whether the batch last delivered, the epoch's `number`-th, only fills the rank."""
+def repeats_in(loader: Tracked[Any], number: int) -> list[bool]:
+    """Which samples of the batch last delivered, the pass's `number`-th, only fill the rank."""
     sampler = loader.sampler
-    may_have = loader.cursor.now.delivered and (sampler.options.split or not sampler.remaining)
-    return bool(may_have) and all(sampler.repeats()[number % (loader.flat or 1)])
+    if not loader.cursor.now.delivered or (sampler.remaining and not sampler.options.split):
+        return [False]  # for them all
+    batches: list[list[bool]] = sampler.repeats()
+    return batches[number % loader.flat] if loader.flat else [*chain(*batches)]
 
 
 def require_accumulation(loader: Tracked[Any], option: str, accumulation: int) -> None:

@@ -1,20 +1,27 @@
 """A loader for accelerate that is sharded once. Tested with accelerate 1.16.0."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import accelerate
+import torch
 from accelerate import Accelerator
 from accelerate.scheduler import AcceleratedScheduler
 from accelerate.state import GradientState
-from accelerate.utils import send_to_device
+from accelerate.utils import gather_object, recursively_apply, send_to_device
 
 from croupier._base import checks
 from croupier.frameworks._loaders import (
+    repeats_in,
     require_accumulation,
     require_data_parallel,
     require_names,
     require_version,
+    rewound,
     sampler_of,
 )
 from croupier.sampler.sampler import Sampler
@@ -32,31 +39,25 @@ def prepare(accelerator: Accelerator, loader: Iterable[Any], *, flat: bool = Fal
     """Takes the place of `accelerator.prepare(loader)`, which would shard it a second time.
 
     Batches arrive on the accelerator's device, `accumulate` steps at the last batch of an epoch,
-    and `save_state` and `load_state` cover the sampler.
-
-    The loader's length is that of one rank, but a scheduler from `accelerator.prepare` steps once
-    for each process. Multiply its steps by `accelerator.num_processes`, or it will end too soon.
-    Under a split, give the accelerator `DataLoaderConfiguration(split_batches=True)` instead.
+    `gather_for_metrics` gives each sample once, and `save_state` holds the last update's place.
 
     Args:
         accelerator: The job's `Accelerator`.
-        loader: A plain `DataLoader` whose `batch_sampler` or `sampler` is a `Sampler`.
-        flat: Yields each step's micro-batches one by one, as in `Sampler.track`. The split's
+        loader: A `Loader`, or a plain `DataLoader` that draws from a `Sampler`.
+        flat: Yields each step's micro-batches one by one, as a flat `Loader` does. The split's
             `micro_batches` must equal `gradient_accumulation_steps`, by which `backward` divides.
-
-    Returns:
-        A loader like the one from `Sampler.track`.
     """
     if (sampler := sampler_of(loader)) is None:
         raise TypeError(
             f"loader is a {type(loader).__name__} that draws from no croupier Sampler; pass "
-            "DataLoader(dataset, batch_sampler=sampler), and keep it from accelerator.prepare"
+            "Loader(dataset, sampler), and keep it from accelerator.prepare"
         )
     # Not sp_size: DeepSpeed's sequence parallelism gathers a different batch from each rank.
     peers = config.tp_size * config.cp_size if (config := accelerator.parallelism_config) else 1
     require_data_parallel(sampler, "accelerate", accelerator.num_processes // peers)
     prepared = _Prepared(sampler, loader, accelerator, checks.flag("flat", flat))
     accelerator.register_for_checkpointing(prepared)
+    accelerator.gather_for_metrics = partial(_gather_for_metrics, accelerator)
     return prepared
 
 
@@ -72,42 +73,102 @@ class _Prepared(Tracked[_T]):
         self, sampler: Sampler, loader: Iterable[_T], accelerator: Accelerator, flat: bool
     ) -> None:
         super().__init__(sampler, loader, flat=flat)
-        self._accelerator = accelerator
+        self._accelerator, self._settled = accelerator, (0, 0)
+        self.number = 0  # of the batch last delivered, in its pass
         self._require_whole_steps()
+
+    def state_dict(self) -> dict[str, Any]:
+        is_settled = self._accelerator.sync_gradients
+        return super().state_dict() if is_settled else rewound(self, self._settled)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        # No checkpoint holds a partial gradient, and ranks that are new load no count at all.
-        self._accelerator.step = 0
+        # The state is that of an update, and ranks that are new load no count at all.
+        self._accelerator.step, self._accelerator.sync_gradients = 0, True
 
     def __iter__(self) -> Iterator[_T]:
         accelerator = self._accelerator
         self._require_whole_steps()  # again, as accelerator.prepare may have been called since
         if self.flat and not self.cursor.now.is_open:  # a step that was broken off begins again
             accelerator.step = 0
+        unmoved = {each: each.last_epoch for each in _stepped_by_each_process(accelerator)}
         accelerator.gradient_state._add_dataloader(self)
         try:
-            for batch in super().__iter__():
-                self.end_of_dataloader = self.cursor.is_at_end
+            for number, batch in enumerate(super().__iter__()):
+                self.number, self.end_of_dataloader = number, self.cursor.is_at_end
+                if accelerator.sync_gradients and (delivered := self.cursor.now.delivered):
+                    deal, first, _ = delivered
+                    self._settled = deal.epoch, deal.position_after(first, self.sampler.rank)
                 if accelerator.device_placement:
                     batch = send_to_device(batch, accelerator.device, accelerator.non_blocking)
                 yield batch
+                for scheduler in [each for each in unmoved if each.last_epoch != unmoved[each]]:
+                    del unmoved[scheduler]  # so this is the loader that it follows
+                    self._require_long_schedule(scheduler)
         finally:
             accelerator.gradient_state._remove_dataloader(self)
 
     def _require_whole_steps(self) -> None:
-        accelerator = self._accelerator
-        accumulation, processes = accelerator.gradient_accumulation_steps, accelerator.num_processes
+        accumulation = self._accelerator.gradient_accumulation_steps
         require_accumulation(self, "gradient_accumulation_steps", accumulation)
-        steps_for_each_process = any(
-            type(each) is AcceleratedScheduler  # DeepSpeed steps its own
-            and each.step_with_optimizer
-            and not each.split_batches
-            for each in accelerator._schedulers
+        if self.sampler.options.split and _stepped_by_each_process(self._accelerator):
+            raise self._stepped_too_often("under a split the updates are the same on any number")
+
+    def _require_long_schedule(self, scheduler: Any) -> None:
+        """Refuses one that is as long as one process's epochs, and would end before they do."""
+        accelerator, stop = self._accelerator, self.cursor.stop
+        updates = len(self) / accelerator.gradient_accumulation_steps
+        begun = accelerator.num_processes * (self.sampler.epoch + 1)
+        for epochs in (1, stop) if stop else range(1, begun):
+            for steps in (int(epochs * updates), epochs * math.ceil(updates)):
+                if steps and _ends_at(scheduler, steps):
+                    raise self._stepped_too_often(f"it ends after {steps:,} steps, too soon")
+
+    def _stepped_too_often(self, cause: str) -> ValueError:
+        return ValueError(
+            f"a prepared scheduler steps {self._accelerator.num_processes} times in each update, "
+            f"once for each process, but {cause}; give the Accelerator "
+            "dataloader_config=DataLoaderConfiguration(split_batches=True)"
         )
-        if self.sampler.options.split and processes > 1 and steps_for_each_process:
-            raise ValueError(
-                f"a prepared scheduler steps {processes} times in each update, once for each "
-                "process, but under a split the updates are the same on any number; give the "
-                "Accelerator dataloader_config=DataLoaderConfiguration(split_batches=True)"
-            )
+
+
+def _stepped_by_each_process(accelerator: Accelerator) -> list[Any]:
+    return [
+        each.scheduler
+        for each in accelerator._schedulers
+        if type(each) is AcceleratedScheduler  # DeepSpeed steps its own
+        and each.step_with_optimizer
+        and not (each.split_batches or accelerator.num_processes == 1)
+    ]
+
+
+def _ends_at(scheduler: Any, step: int) -> bool:
+    with suppress(LookupError):  # a function that reads a table
+        if any(rate(step) <= 0 < rate(step - 1) for rate in getattr(scheduler, "lr_lambdas", ())):
+            return True
+    return step in (getattr(scheduler, "total_steps", None), getattr(scheduler, "T_max", None))
+
+
+def _gather_for_metrics(
+    accelerator: Accelerator, input_data: Any, use_gather_object: bool = False
+) -> Any:
+    """accelerate's own needs equal batches, and takes the repeats to come last in rank order."""
+    loader = accelerator.gradient_state.active_dataloader
+    repeats = repeats_in(loader, loader.number) if isinstance(loader, _Prepared) else []
+    if not (any(repeats) or (repeats and accelerator.num_processes > 1)):
+        return Accelerator.gather_for_metrics(accelerator, input_data, use_gather_object)
+
+    def marks(values: Any) -> list[bool]:
+        is_by_sample = len(values) == len(repeats)
+        return [not each for each in (repeats if is_by_sample else len(values) * [all(repeats)])]
+
+    def gather(tensor: Any) -> Any:
+        rows = tensor if tensor.ndim else tensor[None]
+        marked = [rows, rows.new_tensor(marks(rows), dtype=torch.uint8)]
+        rows, is_real = accelerator.gather(accelerator.pad_across_processes(marked))
+        return rows[is_real.bool()]
+
+    if not use_gather_object:
+        with suppress(TypeError):  # not all are tensors
+            return recursively_apply(gather, input_data, error_on_other_type=True)
+    return gather_object(list(compress(input_data, marks(input_data))))

@@ -14,8 +14,8 @@ from croupier._base.errors import StateError
 from croupier.frameworks import _lightning_inside as inside
 from croupier.frameworks._lightning_inside import KEY, train_loader
 from croupier.frameworks._loaders import (
-    has_only_repeats,
     length_in,
+    repeats_in,
     require_accumulation,
     require_data_parallel,
     rewound,
@@ -101,7 +101,7 @@ class SamplerCallback(Callback):
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: Any) -> None:
         is_own = trainer.training and pl_module.automatic_optimization
-        if is_own and has_only_repeats(train_loader(trainer), trainer.fit_loop.batch_idx):
+        if is_own and all(repeats_in(train_loader(trainer), trainer.fit_loop.batch_idx)):
             loss.register_hook(torch.zeros_like)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:

@@ -105,7 +105,7 @@ def _play(runs, train, example, starts_group):
             warnings.simplefilter("always")
             try:
                 _try_example(trial, example) if trial.options.get("example") else train(trial)
-            except (ValueError, TypeError, RuntimeError) as error:
+            except (AssertionError, ValueError, TypeError, RuntimeError) as error:
                 report = {"error": repr(error), "traceback": traceback.format_exc()}
         ours = [str(w.message) for w in caught if w.category is CroupierWarning]
         report |= {"batches": trial.batches, "notes": trial.notes, "warnings": ours}

@@ -2,13 +2,23 @@ from unittest.mock import patch
 
 import torch
 from accelerate import Accelerator, DataLoaderConfiguration, ParallelismConfig
+from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR
 from torch.utils.data import DataLoader
 
 import croupier as cr
 from croupier.frameworks.accelerate import prepare
-from tests.frameworks.harness import EPOCHS
+from croupier.frameworks.torch import Loader
+from tests.frameworks.harness import EPOCHS, LENGTHS, SIZE
 from tests.frameworks.jobs.learner import Learner
 from tests.frameworks.jobs.trial import Model, main
+
+FIVE = cr.indices(5)
+GATHERED = [
+    (FIVE, {"batch_size": 1}),
+    (FIVE, {"batch_size": 2}),
+    (FIVE, {"batch_size": 4, "remainder": "pad"}),
+    (FIVE.batch(3), {"split": cr.Split(LENGTHS, micro_batches=1), "min_size": 2}),
+]
 
 
 def loader_of(trial, accelerator):
@@ -64,9 +74,41 @@ def draw_untracked(trial):
         trial.receive(batch["index"].tolist())
 
 
+def evaluate(trial):
+    accelerator = Accelerator(cpu=True)
+    for plan, options in GATHERED:
+        sampler = cr.Sampler(plan, **options)
+        tensors, objects = [], []
+        loader = Loader(range(SIZE), sampler, flat="split" in options)
+        for batch in prepare(accelerator, loader):
+            tensors += accelerator.gather_for_metrics({"index": batch})["index"].tolist()
+            objects += accelerator.gather_for_metrics(batch.tolist())
+            assert len(accelerator.gather_for_metrics(batch.sum())) in (1, 2)
+        trial.note("gathered", [sorted(tensors), sorted(objects)])
+    trial.note("stock", accelerator.gather_for_metrics(torch.ones(1)).tolist())
+
+
+def follow_schedule(trial):
+    accelerator, options = Accelerator(cpu=True), trial.options
+    sampler = trial.run.sampler()
+    loader = prepare(accelerator, trial.loader(sampler))
+    held_out = prepare(accelerator, Loader(range(8), cr.Sampler(cr.indices(8))))
+    optimizer = torch.optim.SGD(Model(trial).parameters(), lr=1)
+    steps = options["epochs' worth"] * len(loader)
+    linear = LambdaLR(optimizer, lambda step: max(1 - step / steps, 0))
+    scheduler = CosineAnnealingLR(optimizer, steps) if options.get("cosine") else linear
+    optimizer, scheduler = accelerator.prepare(optimizer, scheduler)
+    for _ in range(EPOCHS) if options.get("range") else sampler.epochs(EPOCHS):
+        for _ in loader:
+            trial.note("rates", scheduler.get_last_lr()[0])
+            optimizer.step()
+            scheduler.step()
+        list(held_out)
+
+
 def train(trial):
-    if trial.options.get("untracked"):
-        return draw_untracked(trial)
+    if task := trial.options.get("task"):
+        return globals()[task](trial)
     if "split" in trial.options:
         return train_in_whole_steps(trial)
     accumulation = trial.options.get("accumulation", 1)
