@@ -16,6 +16,7 @@ from croupier import tokens
 from tests import launch
 from tests.frameworks.harness import QUIET
 from tests.frameworks.trainer_plans import LENGTHS, PAIRS, PLANS, PROMPTS
+from tests.plans import flat
 
 K = "gradient_accumulation_steps"
 SAVED_BY_0_1 = {
@@ -56,6 +57,9 @@ CASES = {
     "budget": Case("causal", "odd", "budget", 3, (1, 1, 1)),
     "at an epoch's end": Case("causal", "steady", "runs", 4, (1, 2, 3)),
     "a mean loss": Case("mean", "steady", "runs", 3, (1, 2, 4)),
+    "a mean loss of unequal parts": Case("mean", "odd", "runs", 3, (1, 2, 4)),
+    "repeats": Case("causal", "a last step of 2", "runs", 4, (1, 2, 3)),
+    "repeats, with a mean loss": Case("mean", "a last step of 2", "even", 4, (1, 2, 3)),
     "a mean loss by budget": Case("mean", "steady", "ones", 3, (1, 1, 1)),
     "a ramp made at the resume": Case(
         "causal", "ramp", "even", 3, (1, 2, 3), {"max_steps": 13}, "before the ramp"
@@ -85,6 +89,12 @@ GRPO = {
     "two steps to an update": (generating(4, 1, 2), 1, generating(4, 2, 4)),
     "updates across steps": (generating(4, 1, 2, 3), 7, generating(4, 2, 4, 3)),
 }
+# The host, the script's plan, the split, the update after which to replan and to what, and options.
+REPLANS = {
+    "shorter": ("mean", "before the ramp", "runs", (3, "ramp"), {K: 2}),
+    "longer": ("mean", "steady", "runs", (4, "slower later"), {K: 2}),
+    "with more epochs": ("mean", "before the ramp", "ones", (2, "ramp"), {"max_steps": 16}),
+}
 EXAMPLES = {"trl_sft": 10, "trl_grpo": 6, "sentence_transformers_trainer": 30}  # their updates
 ON_TWO = {
     **{
@@ -99,7 +109,15 @@ ON_TWO = {
     "sentences, accumulated": ("play", ["sentences", "tasks", "runs"], {K: 2}),
     "drop": ("play", ["causal", "odd", "runs"], {K: 2, "dataloader_drop_last": True}),
     "no split": ("play", ["causal", "steady"], {"stop": 1}),
-    "unequal gather": ("refusal", ["sentences", "tasks", "runs"], {}),
+    "three packs": ("play", ["causal", "three"], {}),
+    "unequal gather": ("refusal", ["sentences", "pairs by 7", "runs"], {}),
+    "padded gather": ("refusal", ["sentences", "tasks", "ones"], {}),
+    "short gather": ("play", ["sentences", "pairs by 10", "runs"], {}),
+    "unequal, not gathered": ("play", ["sentences", "pairs by 7", "runs"], {"gathers": False}),
+    **{
+        f"replanned {name}": ("play", [host, plan, split], {**options, "replan": replan, "stop": 5})
+        for name, (host, plan, split, replan, options) in REPLANS.items()
+    },
     **{
         f"{name}, {kind}": ("play", ["grpo", plan], options)
         for name, (options, _, _) in GRPO.items()
@@ -180,8 +198,10 @@ def test_two_ranks_and_then_one_train_as_one_uninterrupted_rank(name, folder, jo
     epochs = options.get("num_train_epochs", 2)
     steps = options.get("max_steps", 12 if epochs == 2.5 else 2 * len(PLANS[plan]))
     assert samples(whole) == planned[:steps]
-    assert samples(*stopped) + samples(resumed) == samples(whole)
-    for key in ("rate", "tokens"):
+    assert list(map(set, samples(*stopped) + samples(resumed))) == list(map(set, samples(whole)))
+    has_repeats = samples(*stopped) + samples(resumed) != samples(whole)
+    assert has_repeats == ("repeats" in name)
+    for key in ["rate"] if has_repeats else ["rate", "tokens"]:
         assert column(key, stopped[0], resumed) == column(key, whole)
     assert column("epoch", resumed) == column("epoch", whole)[stop:]
     assert whole["bar"] == resumed["bar"] == [[steps, steps]]
@@ -191,7 +211,7 @@ def test_two_ranks_and_then_one_train_as_one_uninterrupted_rank(name, folder, jo
     if host in ("causal", "sft"):
         counts = [sum(LENGTHS[index] for index in step) for step in planned[:steps]]
         assert column("tokens", whole) == np.cumsum(counts).tolist()
-    if host == "causal":
+    if host == "causal" and not has_repeats:
         assert resumed["flos"] == whole["flos"] > 0
 
 
@@ -211,10 +231,94 @@ def test_a_budget_holds_and_gradients_are_exchanged_once_an_update(folder):
         assert set(column("syncs", rank)) == {1}
 
 
-def test_drop_last_makes_all_micro_batches_equal(folder):
-    for rank in reports(folder, "drop"):
-        sizes = [[len(batch) for batch in step] for step in column("micro_batches", rank)]
-        assert sizes == 2 * [[3, 3], [3, 3], [3, 3], [1, 1]]
+def test_drop_last_leaves_out_only_a_short_last_step(folder, job, tmp_path):
+    def planned(plan, stop):
+        return [sorted(step) for epoch in range(2) for step in PLANS[plan].tolist(epoch)[:stop]]
+
+    assert samples(*reports(folder, "drop")) == planned("odd", 3)
+    assert samples(*reports(folder, "short gather")) == planned("pairs by 10", 2)
+    assert samples(*reports(folder, "unequal, not gathered")) == planned("pairs by 7", 3)
+    options = {"dataloader_drop_last": True, "resume": folder / "drop/checkpoint-3"}
+    assert (
+        samples(job.play(tmp_path, "causal", "odd", "budget", **options)) == planned("odd", 3)[3:]
+    )
+    whole = job.play(tmp_path, "mean", cr.indices(44).batch(11), "runs", dataloader_drop_last=True)
+    assert len(samples(whole)) == 8
+
+
+def test_without_a_split_a_repeated_pack_weighs_nothing(folder, job, tmp_path):
+    ranks, alone = reports(folder, "three packs"), job.play(tmp_path, "causal", "three", **{K: 2})
+    assert list(map(len, samples(*ranks))) == [2, 2, 2, 2]
+    np.testing.assert_allclose(ranks[0]["weights"], alone["weights"], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", REPLANS)
+def test_a_replan_may_change_the_runs_length_and_comes_back_on_other_ranks(
+    name, folder, job, tmp_path
+):
+    host, plan, split, (step, new), options = REPLANS[name]
+    whole = job.play(tmp_path, host, plan, split, replan=(step, new), save_strategy="no", **options)
+    planned = [sorted(step) for epoch in range(5) for step in PLANS[new].tolist(epoch)]
+    count = options.get("max_steps") or len(PLANS[new].tolist(0) + PLANS[new].tolist(1))
+    assert samples(whole) == planned[:count]
+    assert column("epoch", whole)[-1] == {"with more epochs": 3.5}.get(name, 2)
+    assert column("rate", whole)[-1] == pytest.approx(0.5 / (count - 2))
+    checkpoint = folder / f"replanned {name}" / f"checkpoint-{step}"
+    resumed = job.play(
+        tmp_path, host, plan, split, resume=checkpoint, save_strategy="no", **options
+    )
+    assert samples(resumed) == samples(whole)[step:]
+    np.testing.assert_allclose(resumed["weights"], whole["weights"], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "plan"),
+    [("cut late", 6, "steady"), ("steady", 6, "cut late"), ("steady", 2, "cut early")],
+)
+def test_a_replan_may_move_an_end_from_or_to_here(first, step, plan, job, tmp_path):
+    run = job.play(tmp_path, "mean", first, "runs", replan=(step, plan), save_strategy="no")
+    assert samples(run) == [sorted(each) for e in range(2) for each in PLANS[plan].tolist(e)]
+
+
+def test_grpo_brings_back_a_replan_from_within_a_step(job, tmp_path):
+    options = generating(4, 2, 2, 2, max_steps=8)
+    whole = job.play(tmp_path, "grpo", "prompts", replan=(1, "prompts skipped"), **options)
+    resumed = job.play(tmp_path, "grpo", "prompts", resume=tmp_path / "checkpoint-1", **options)
+    first, second = (PLANS["prompts"].tolist(epoch) for epoch in range(2))
+    assert (
+        groups(resumed)
+        == groups(whole)
+        == np.repeat(first[:4] + second[:4], 4).reshape(4, 8).tolist()
+    )
+
+
+@pytest.mark.parametrize("split", [None, "runs"])
+def test_a_job_that_is_killed_at_any_batch_trains_each_sample_once(split, job, tmp_path):
+    """It saves as each batch ends, as it may on a signal."""
+    plan, options = cr.indices(10).shuffle().batch(4 if split else 2), {K: 2, "save_strategy": "no"}
+    trainer, saved = job.make(tmp_path, "mean", plan, split, **options), []
+
+    def save(args, state, control, **_):
+        trainer._save_checkpoint(trainer.model, None)
+        folder = tmp_path / f"checkpoint-{state.global_step}"
+        saved.append((state.global_step, folder.rename(tmp_path / f"after-{len(saved)}")))
+
+    saver = job.TrainerCallback()
+    saver.on_substep_end = saver.on_step_end = save
+    trainer.add_callback(saver)
+    trainer.train()
+    whole = samples(vars(trainer.record))
+    assert sorted(flat(whole)) == sorted(2 * list(range(10)))
+    assert len(saved) == (12 if split else 10)
+    for step, checkpoint in saved:
+        resumed = job.play(tmp_path, "mean", plan, split, resume=checkpoint, **options)
+        assert samples(resumed) == whole[step:]
+
+
+def test_a_checkpoint_without_a_state_resumes_from_an_epochs_end(job, tmp_path):
+    job.play(tmp_path, "mean", per_device_train_batch_size=12)
+    resumed = job.play(tmp_path, "mean", "steady", "runs", resume=tmp_path / "checkpoint-4")
+    assert samples(resumed) == list(map(sorted, PLANS["steady"].tolist(1)))
 
 
 def test_a_step_of_sentences_has_one_dataset_and_no_pair_shares_a_text(folder):
@@ -225,7 +329,8 @@ def test_a_step_of_sentences_has_one_dataset_and_no_pair_shares_a_text(folder):
 
 
 def test_a_gather_of_unequal_parts_is_refused(folder):
-    assert all("dataloader_drop_last=True" in each for each in reports(folder, "unequal gather"))
+    assert all("has 7 samples for 2" in each for each in reports(folder, "unequal gather"))
+    assert all("without padded or budget" in each for each in reports(folder, "padded gather"))
 
 
 @pytest.mark.parametrize("name", GRPO)
@@ -394,37 +499,6 @@ def test_the_speed_counts_the_samples_that_were_trained_on(job, tmp_path):
     assert per_step == pytest.approx(2 * len(LENGTHS) / 10, rel=0.01)
 
 
-def test_a_replan_that_changes_the_running_epochs_length_is_refused(job, tmp_path):
-    trainer = job.make(tmp_path, "mean", "before the ramp", "runs", save_strategy="no")
-    trainer.record.on_step_end = lambda *_, train_dataloader, **__: train_dataloader.sampler.replan(
-        PLANS["ramp"]
-    )
-    with pytest.raises(ValueError, match=r"replan changed the length.*resume"):
-        trainer.train()
-
-
-@pytest.mark.parametrize(
-    ("size", "options", "updates"),
-    [(6, {}, None), (6, {"max_steps": 8}, 8), (22, {}, 6), (22, {"max_steps": 8}, None)],
-)
-def test_a_replan_of_later_epochs_is_refused_if_the_job_would_stop_too_soon(
-    size, options, updates, job, tmp_path
-):
-    plan = PLANS["steady"].then(cr.indices(LENGTHS).shuffle(seed=0).batch(size), at=(1, 0))
-    trainer = job.make(tmp_path, "mean", "steady", save_strategy="no", **options)
-
-    def replan(args, state, control, train_dataloader, **_):
-        if state.global_step == 1:
-            train_dataloader.sampler.replan(plan)
-
-    trainer.record.on_step_end = replan
-    if updates:
-        assert trainer.train().global_step == updates
-    else:
-        with pytest.raises(ValueError, match="replan changed the length of later epochs"):
-            trainer.train()
-
-
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_trains_and_then_finds_its_checkpoint(name, folder):
     for rank in reports(folder, name):
@@ -458,8 +532,8 @@ def test_datasets_that_are_treated_alike_may_share_a_step(job, tmp_path):
     assert trainer.train().global_step == 2 * 3
 
 
-def test_a_ready_split_warns_of_rows_that_trl_moves(job, tmp_path):
-    with pytest.warns(UserWarning, match="shuffle_dataset=True.*makes the split"):
+def test_a_ready_split_is_refused_for_rows_that_trl_moves(job, tmp_path):
+    with pytest.raises(ValueError, match=r"shuffled.*makes the split"):
         job.make(tmp_path, "sft", lambda rows: PLANS["steady"], "even", shuffle_dataset=True)
 
 
@@ -506,7 +580,6 @@ LATE_MIX = cr.batches_from(lambda epoch: [[0, 1], [24 - epoch, 25]], name="mixed
 REFUSED = {
     "micro_batches=2, but gradient_acc": (["mean", "steady", cr.Split(micro_batches=2)], {}),
     "gradient_accumulation_steps is 2": (["mean", "steady", "ones"], {K: 2}),
-    "dataloader_drop_last = False": (["mean", "steady", "ones"], {"dataloader_drop_last": True}),
     "auto_find_batch_size": (["mean", "steady", "runs"], {"auto_find_batch_size": True}),
     "split needs a plan of batches": (["mean", ORDER, "runs"], {}),
     "split must be .*Split.*pass one": (["mean", "steady", 2], {}),
@@ -528,7 +601,7 @@ REFUSED = {
         ["sentences", LATE_MIX, "runs"],
         {},
     ),
-    "index 40, but .* 40 rows": (["sentences", cr.indices(41).batch(4), "runs"], {}),
+    "index 40, but .* 40 samples": (["sentences", cr.indices(41).batch(4), "runs"], {}),
     "leave split out": (["grpo", "prompts", "runs"], {}),
     "pass an order of prompts": (["grpo", cr.indices(PROMPTS).batch(2)], {}),
     "7 prompts, but a generation takes 8": (["grpo", "prompts"], {"generation_batch_size": 32}),

@@ -17,6 +17,7 @@ CONFIGS = {
     "llama": ATTENTION,
     "lfm2": {**ATTENTION, "layer_types": ["conv", "full_attention"]},
     "mamba2": {"num_heads": 4, "head_dim": 8, "n_groups": 1, "state_size": 4, "chunk_size": 4},
+    "mixtral": {**ATTENTION, "num_local_experts": 4},
     "bloom": {"n_head": 2},
     "mpt": {"n_heads": 2},
     "mamba": {},
@@ -114,11 +115,36 @@ def test_a_model_without_its_kernels_refuses_packs(trainer, kind):
 
 
 @pytest.mark.parametrize("kind", ["bloom", "mpt", "mamba"])
-def test_a_model_that_takes_no_positions_warns_of_packs(trainer, kind):
-    with pytest.warns(UserWarning, match="takes no position_ids.*batch_by_length") as caught:
-        trainer(tiny(kind))
-    assert caught.pop(UserWarning).filename == __file__
-    trainer(tiny(kind), collate=list)
+def test_a_model_that_ignores_the_boundaries_is_refused_packs(trainer, kind):
+    made = trainer(tiny(kind))
+    with pytest.raises(ValueError, match=r"see each other.*batch_by_length"):
+        made.train()
+    assert made.state.global_step == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_it_is_judged_by_what_it_does(trainer, dtype):
+    assert trainer(tiny("mixtral").to(dtype), plan=cr.indices(4).batch(4)).train().global_step == 1
+    model = tiny().to(dtype)
+    model.register_forward_pre_hook(
+        lambda _, args, kwargs: (args, kwargs | {"use_cache": True}), with_kwargs=True
+    )
+    with pytest.raises(ValueError, match="see each other"):
+        trainer(model).train()
+
+
+def test_draws_are_seeded_from_the_arguments(trainer):
+    class Augmented(list):
+        def __getitem__(self, index):
+            return torch.rand(()).item()
+
+    def draws(**seeds):
+        made = trainer(dataset=Augmented(ROWS), collate=list)
+        vars(made.args).update(seeds)
+        torch.seed()
+        return list(made.get_train_dataloader())
+
+    assert draws(seed=1) == draws(data_seed=1) != draws(seed=2)
 
 
 @pytest.mark.parametrize(
@@ -156,25 +182,45 @@ def test_the_stock_trainer_takes_no_dataset_dict(trainer):
         trainer(dataset=DatasetDict(train=Dataset.from_dict({"input_ids": ROWS}))).train()
 
 
-def test_a_plan_beyond_the_dataset_is_refused_and_a_smaller_one_is_not(trainer, sft):
-    with pytest.raises(ValueError, match=r"index 19, but .* 19 rows"):
+def test_a_plan_beyond_the_dataset_is_refused(trainer):
+    with pytest.raises(ValueError, match=r"index 19, but .* 19 samples"):
         trainer(dataset=ROWS[:19]).train()
+
+
+def test_a_ready_plan_is_refused_once_trl_has_dropped_a_row(sft):
     one_masked = [[-100, -100], *ROWS[1:]]
-    with pytest.raises(ValueError, match=r"19 rows.*pass a function"):
-        sft(cr.indices(20).shuffle(), one_masked).train()
-    assert len(sft(cr.indices(16), one_masked).get_train_dataloader()) == 2
+    with pytest.raises(ValueError, match=r"dropped.*pass a function"):
+        sft(cr.indices(16), one_masked)
+    assert len(sft(cr.indices(16)).get_train_dataloader()) == 2
+    assert len(sft(cr.indices, one_masked).get_train_dataloader()) == 3
 
 
-def test_a_ready_plan_is_refused_once_trl_has_packed_the_rows(sft):
-    with pytest.warns(UserWarning, match="packing=True"):
-        made = sft(cr.indices(20), packing=True, packing_strategy="wrapped", max_length=10)
-    with pytest.raises(ValueError, match=r"8 rows.*pass a function"):
-        made.train()
+def test_kto_takes_a_plan_only_where_it_pairs_no_rows(tmp_path):
+    from datasets import Dataset
+    from trl import KTOConfig, KTOTrainer
+
+    def make(plan, **options):
+        rows = {"prompt": ["a"] * 4, "completion": ["b"] * 4, "label": [True, False] * 2}
+        return with_plans(KTOTrainer)(
+            tiny(),
+            tiny(),
+            KTOConfig(str(tmp_path), bf16=False, **QUIET, **options),
+            train_dataset=Dataset.from_dict(rows),
+            processing_class=tokenizer(),
+            plan=plan,
+        )
+
+    with pytest.raises(ValueError, match="KTO pairs each row"):
+        make(cr.indices)
+    with pytest.raises(ValueError, match="pass a function"):
+        make(cr.indices(4), loss_type="apo_zero_unpaired")
+    assert make(cr.indices, loss_type="apo_zero_unpaired").train().global_step == 3
 
 
-def test_rows_that_trl_shuffles_need_a_function(sft):
-    with pytest.warns(UserWarning, match="shuffle_dataset=True.*pass a function"):
-        sft(PACKS, shuffle_dataset=True)
+def test_rows_that_trl_packs_or_shuffles_need_a_function(sft):
+    for options in ({"shuffle_dataset": True}, {"packing": True, "packing_strategy": "wrapped"}):
+        with pytest.raises(ValueError, match="pass a function"):
+            sft(PACKS, **options)
     sft(PACKS, shuffle_dataset=True, dataset_kwargs={"skip_prepare_dataset": True})
     loader = sft(packs_of, shuffle_dataset=True).get_train_dataloader()
     sizes = [batch["attention_mask"].sum() for batch in loader]

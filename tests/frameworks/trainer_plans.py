@@ -18,6 +18,13 @@ PLANS = {
     "odd": _ORDER.batch(13),  # the last of 5
     "ramp": _ORDER.batch(6).then(_ORDER.batch(12), at=4),  # 6 steps, and then 4 in each epoch
     "before the ramp": _ORDER.batch(6),
+    "a last step of 2": _ORDER.batch(14),
+    "three": cr.indices(3).batch(1),
+    "slower later": _ORDER.batch(12).then(_ORDER.batch(6), at=(1, 1)),
+    "cut early": _ORDER.batch(12).skip(2, at=2),
+    "cut late": _ORDER.batch(12).skip(2, at=(1, 2)),
+    "pairs by 7": _PAIRS.batch(7),
+    "pairs by 10": _PAIRS.batch(10),
     "tasks": cr.mix_batches([_EIGHTS, _SCORED.batch(8)]),
     "pairs before the ramp": _FOURS,
     "pairs ramp": _FOURS.then(_EIGHTS, at=(1, 0)),

@@ -1,22 +1,20 @@
 """Fitting a plan to a `Trainer`'s options, model and dataset, and refusing what cannot fit."""
 
 import sys
+from collections.abc import Mapping
 from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
+import torch
 from accelerate import DistributedType
 from torch.nn import Module
-from torch.utils.data import ConcatDataset
 from transformers import PreTrainedModel, TrainingArguments
 
-from croupier._base.errors import warn
-from croupier._base.samples import first_beyond
 from croupier.frameworks.torch import collate_packed
-from croupier.public import AnyPlan, plan_of
 from croupier.sampler.split import Split
 
-_PASS_A_FUNCTION = "pass a function that makes the {} from the final dataset"
+_PAD = "pad batches from cr.batch_by_length"
 
 
 def fitted(split: Split, trainer: Any) -> Split:
@@ -27,12 +25,6 @@ def fitted(split: Split, trainer: Any) -> Split:
         raise ValueError(
             "auto_find_batch_size=True has no batch size to lower under a split; turn it off, and "
             "raise gradient_accumulation_steps or give the split a budget"
-        )
-    if args.dataloader_drop_last and (split.padded or split.budget):
-        raise ValueError(
-            "dataloader_drop_last=True makes all parts equally large, but a split with padded or "
-            "budget chooses their sizes; set args.dataloader_drop_last = False, which "
-            "sentence-transformers turns on under DDP"
         )
     if not split.budget:
         if named not in (None, accumulation):
@@ -73,7 +65,12 @@ def require_default_sampling(
 
 
 def refuse_other_loaders(trainer: Any) -> None:
-    """Both put a loader of their own around the one that they are given."""
+    """Those that would wrap the loader in their own, or that rely on its sequence."""
+    if getattr(trainer, "calculate_KL", False):
+        raise ValueError(
+            "KTO pairs each row with its neighbours in a batch, which a plan would part; use the "
+            "trainer without a plan, or with loss_type='apo_zero_unpaired'"
+        )
     if (size := trainer.get_sp_size()) > 1:
         raise ValueError(
             f"parallelism_config has sp_size={size}, whose loader a plan cannot follow or resume; "
@@ -87,29 +84,41 @@ def refuse_other_loaders(trainer: Any) -> None:
 
 
 def keep_packs_apart(trainer: Any) -> None:
-    collate = trainer.data_collator
-    if getattr(collate, "func", collate) is not collate_packed:
+    if not _joins_packs(trainer):
         return
     if (size := trainer.get_cp_size()) > 1:
         raise ValueError(
             f"parallelism_config has cp_size={size}, under which attention crosses the samples "
-            "that collate_packed joins; set it to 1, or pad batches from cr.batch_by_length"
+            f"that collate_packed joins; set it to 1, or {_PAD}"
         )
-    models = [each for each in trainer.model.modules() if isinstance(each, PreTrainedModel)]
-    if models and not any(map(_sees_boundaries, models)):
-        warn(
-            f"{type(models[0]).__name__} takes no position_ids, so the samples that collate_packed "
-            "joins will see each other; pad batches from cr.batch_by_length instead"
-        )
-    if models and _accepts(trainer.model, "seq_idx"):
-        options = {"seq_idx": True, **getattr(collate, "keywords", {})}
-        trainer.data_collator = partial(collate, **options)
+    if _accepts(trainer.model, "seq_idx"):
+        options = {"seq_idx": True, **getattr(trainer.data_collator, "keywords", {})}
+        trainer.data_collator = partial(trainer.data_collator, **options)
 
 
-def _sees_boundaries(model: PreTrainedModel) -> bool:
-    names = signature(model.forward).parameters.keys()
-    takes_any = not names.isdisjoint({"position_ids", "cu_seq_lens_q", "seq_idx"})
-    return takes_any or model.config.model_type == "mamba2"  # it finds seq_idx in its kwargs
+def probe_packs(trainer: Any, model: Module) -> None:
+    """A sample's logits must not change when its neighbours swap places. As the pack keeps its
+    samples, each expert of a mixture keeps its load, and so its rounding."""
+    if not _joins_packs(trainer):
+        return
+    pack, collate = [[2, 3], [4, 5], [6, 7]], trainer.data_collator
+    model.eval()
+    with torch.no_grad():
+        outputs = [model(**trainer._prepare_inputs(collate(each))) for each in (pack, pack[::-1])]
+    model.train()
+    if isinstance(outputs[0], Mapping) and outputs[0].get("logits") is not None:
+        one, other = (each["logits"][0, 2] for each in outputs)
+        is_rough = one.dtype.itemsize < 4 or trainer.accelerator.mixed_precision != "no"
+        if (one - other).std() > one.std() * (0.05 if is_rough else 0.001):
+            raise ValueError(
+                f"in this {type(trainer.model).__name__}, the samples that collate_packed joins "
+                f"see each other; {_PAD}"
+            )
+
+
+def _joins_packs(trainer: Any) -> bool:
+    is_packed = getattr(trainer.data_collator, "func", trainer.data_collator) is collate_packed
+    return is_packed and any(isinstance(each, PreTrainedModel) for each in trainer.model.modules())
 
 
 def _accepts(model: Module, name: str) -> bool:
@@ -117,16 +126,17 @@ def _accepts(model: Module, name: str) -> bool:
     return any(each.name == name or each.kind is Parameter.VAR_KEYWORD for each in parameters)
 
 
-def warn_of_moved_rows(args: TrainingArguments, name: str) -> None:
-    """TRL's `SFTTrainer` has both options."""
-    if not hasattr(args, "packing"):
-        return
+def require_same_rows(trainer: Any, given: Any, name: str) -> None:
+    """For a plan or a split that was made before the trainer prepared its dataset, as TRL's do."""
+    args, final = trainer.args, trainer.train_dataset
     is_left_alone = (getattr(args, "dataset_kwargs", None) or {}).get("skip_prepare_dataset")
-    moving = [option for option in ("packing", "shuffle_dataset") if getattr(args, option, False)]
-    if moving and not is_left_alone:
-        warn(
-            f"with {moving[0]}=True the trainer moves the dataset's rows, so this {name}'s indices "
-            f"name other rows than it was made for; {_PASS_A_FUNCTION.format(name)}"
+    shuffles = hasattr(args, "packing") and (args.packing or getattr(args, "shuffle_dataset", 0))
+    shuffles = (shuffles and not is_left_alone) or hasattr(trainer, "calculate_KL")
+    if shuffles or (is_from_datasets(given, "Dataset") and len(given) != len(final)):
+        raise ValueError(
+            f"the trainer has dropped, packed or shuffled the dataset's rows, so this {name}'s "
+            "indices name other rows than it was made for; pass a function that makes the "
+            f"{name} from the final dataset"
         )
 
 
@@ -142,15 +152,3 @@ def with_all_columns(loaded: Any, given: Any) -> Any:
         and set(loaded.column_names) < set(given.column_names)
     )
     return given if is_copy else loaded
-
-
-def require_rows(plan: AnyPlan, dataset: Any) -> None:
-    """Other datasets, such as `tokens.Sequences`, may take indices beyond their length."""
-    if isinstance(dataset, list | tuple | ConcatDataset) or is_from_datasets(dataset, "Dataset"):
-        for samples in plan_of("plan", plan).samples():
-            if (index := first_beyond(len(dataset), samples)) is not None:
-                raise ValueError(
-                    f"the plan draws index {index}, but the trainer's dataset has {len(dataset):,} "
-                    f"rows, perhaps since it was filtered or packed; "
-                    + _PASS_A_FUNCTION.format("plan")
-                )

@@ -5,16 +5,16 @@ Tested with transformers 5.27.1, trl 1.20.0 and sentence-transformers 6.3.0.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from accelerate.data_loader import BatchSamplerShard
-from torch.utils.data import ConcatDataset, DataLoader, RandomSampler, SequentialSampler
+from torch.utils.data import ConcatDataset, RandomSampler, SequentialSampler
 
 from croupier._base import checks
 from croupier.frameworks import _trainer_options as options
 from croupier.frameworks import sentence_transformers
+from croupier.frameworks._torch_loader import options_of
 from croupier.frameworks._updates import CroupierCallback, Updates, UpdatesMixin
-from croupier.frameworks.torch import MicroBatches
 from croupier.public import AnyPlan, plan_of
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split
@@ -22,25 +22,6 @@ from croupier.sampler.split import Split
 __all__ = ["PlanMixin"]
 
 _T = TypeVar("_T")
-_LOADER_OPTIONS = (
-    "in_order",
-    "multiprocessing_context",
-    "num_workers",
-    "persistent_workers",
-    "pin_memory",
-    "prefetch_factor",
-    "worker_init_fn",
-)
-
-
-class _Host(NamedTuple):
-    """What the trainer's own loader is made of."""
-
-    dataset: Any  # as the functions for the plan and the split see it
-    rows: Any  # as it is loaded
-    collate: Callable[[list[Any]], Any]
-    batch_size: int
-    load: Callable[..., DataLoader[Any]]
 
 
 class PlanMixin(UpdatesMixin):
@@ -49,7 +30,7 @@ class PlanMixin(UpdatesMixin):
     The job may resume with any number of ranks and any accumulation. With a `split`, each batch of
     the plan is one update of the whole job. Without one, an `Order` is dealt in batches of
     `per_device_train_batch_size`, and of `Batches` each rank takes one batch or pack at a time.
-    Evaluation is sampled as usual.
+    Draws are seeded from `data_seed`, or else `seed`. Evaluation is sampled as usual.
 
     Args:
         *args: For the trainer.
@@ -77,10 +58,10 @@ class PlanMixin(UpdatesMixin):
         super().__init__(*args, **kwargs)
         options.refuse_other_loaders(self)
         options.keep_packs_apart(self)
-        if not callable(plan):
-            options.warn_of_moved_rows(self.args, "plan")
-        elif isinstance(split, Split) and split.lengths is not None:
-            options.warn_of_moved_rows(self.args, "split")
+        if not callable(plan) or (isinstance(split, Split) and split.lengths is not None):
+            datasets = (each for each in args if options.is_from_datasets(each, "Dataset"))
+            given = next(datasets, kwargs.get("train_dataset"))
+            options.require_same_rows(self, given, "split" if callable(plan) else "plan")
         self._given_plan, self._given_split = plan, split
         self.add_callback(CroupierCallback())  # type: ignore[attr-defined]
 
@@ -107,30 +88,24 @@ class PlanMixin(UpdatesMixin):
             self.args, getattr(batcher, "sampler", batcher), self._replaces
         )
         plan = _made("plan", self._given_plan, AnyPlan, dataset)
-        options.require_rows(plan, usual.dataset)
-        load = partial(DataLoader, **{name: getattr(usual, name) for name in _LOADER_OPTIONS})
-        host = _Host(dataset, usual.dataset, usual.collate_fn, batcher.batch_size, load)
-        return self._deal(plan, host, rank, world_size)
-
-    def _deal(self, plan: AnyPlan, host: _Host, rank: int, world_size: int) -> Updates:
-        remainder = "drop" if self.args.dataloader_drop_last else "spread"
-        deal = partial(Sampler, plan, rank=rank, world_size=world_size, remainder=remainder)
-        accumulation = self.args.gradient_accumulation_steps
+        deal = partial(Sampler, plan, rank=rank, world_size=world_size)
         if self._given_split is None:
-            sampler = deal(
-                batch_size=None if plan_of("plan", plan).facts.is_batched else host.batch_size
-            )
-            batches = host.load(host.rows, batch_sampler=sampler, collate_fn=host.collate)
-            return Updates(sampler, batches, accumulation)
-        split = options.fitted(_made("split", self._given_split, Split, host.dataset), self)
-        sampler, micro_batches = deal(split=split), MicroBatches(host.rows, host.collate)
-        steps = host.load(micro_batches, batch_sampler=sampler, collate_fn=list)
-        loader = Updates(sampler, steps, accumulation, split)
-        if options.is_from_datasets(host.dataset, "DatasetDict"):
-            loader.check = partial(
-                sentence_transformers.require_one_dataset, host.dataset, plan_of("plan", plan)
-            )
+            return self._unsplit(plan, deal, usual, batcher.batch_size)
+        split = options.fitted(_made("split", self._given_split, Split, dataset), self)
+        loader = Updates(usual.dataset, deal(split=split), self.args, **options_of(usual))
+        loader.check = sentence_transformers.check_of(self, loader)
         return loader
+
+    def _unsplit(self, plan: AnyPlan, deal: partial[Sampler], usual: Any, size: int) -> Updates:
+        sampler = deal(
+            batch_size=None if plan_of("plan", plan).facts.is_batched else size,
+            remainder="drop" if self.args.dataloader_drop_last else "spread",
+        )
+        return Updates(usual.dataset, sampler, self.args, **options_of(usual))
+
+    def _begin_epoch(self, model: Any) -> None:
+        if not self._samples_seen:
+            options.probe_packs(self, model)
 
 
 def _made(name: str, given: _T | Callable[[Any], _T], kind: Any, dataset: Any) -> _T:

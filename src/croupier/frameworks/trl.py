@@ -1,22 +1,23 @@
 """Plans for TRL's `GRPOTrainer`. Its `SFTTrainer` takes `PlanMixin`. Tested with trl 1.20.0."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from fractions import Fraction
+from functools import partial
+from itertools import islice
 from typing import Any
 
-import numpy as np
 import trl
 from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.utils import RepeatSampler
 
 from croupier._base.errors import StateError
 from croupier.frameworks._loaders import require_names, require_version
+from croupier.frameworks._torch_loader import options_of
 from croupier.frameworks._updates import START_OVER, Updates
-from croupier.frameworks.torch import Packed
-from croupier.frameworks.transformers import PlanMixin, _Host
+from croupier.frameworks.transformers import PlanMixin
 from croupier.public import AnyPlan, plan_of
 from croupier.sampler.sampler import Sampler
-from croupier.sampler.split import Split
 
 __all__ = ["GRPOPlanMixin"]
 
@@ -47,7 +48,7 @@ class GRPOPlanMixin(PlanMixin):
         super().__init__(*args, plan=plan, **kwargs)
         require_names(trl, self, "_step", "_buffered_inputs")
 
-    def _deal(self, plan: AnyPlan, host: _Host, rank: int, world_size: int) -> Updates:
+    def _unsplit(self, plan: AnyPlan, deal: partial[Sampler], usual: Any, size: int) -> Updates:
         args = self.args
         prompts = args.generation_batch_size // args.num_generations
         if plan_of("plan", plan).facts.is_batched:
@@ -60,17 +61,17 @@ class GRPOPlanMixin(PlanMixin):
                 f"the plan has {len(plan):,} prompts, but a generation takes {prompts:,}; lower "
                 "generation_batch_size"
             )
-        sampler = Sampler(plan, batch_size=prompts, rank=0, world_size=1, remainder="drop")
-        groups = _Groups(host.rows, args.num_generations, rank, world_size)
-        loader = host.load(groups, sampler=sampler, batch_size=None, collate_fn=host.collate)
-        return _Generations(sampler, loader, args)
+        sampler = deal(batch_size=prompts, rank=0, world_size=1, remainder="drop")
+        collate = partial(_share, usual.collate_fn, args.num_generations, **deal.keywords)
+        options = options_of(usual) | {"collate_fn": collate}
+        return _Generations(usual.dataset, sampler, args, **options)
 
     # All the private names of TRL that it relies on. TRL generates whenever `_step` is a multiple
     # of a step's batches, or there are no `_buffered_inputs`. In that case it first guesses `_step`
     # from `global_step`, which is wrong once an epoch has ended in a short update.
 
-    def _begin_epoch(self, batches_done: int) -> None:
-        self._first_batch, self._buffered_inputs = batches_done, None
+    def _begin_epoch(self, model: Any) -> None:
+        self._first_batch, self._buffered_inputs = len(self._updates) - self._updates.left, None
 
     def _generate_and_score_completions(self, inputs: Any) -> Any:
         if self.model.training and self._buffered_inputs is None:  # type: ignore[attr-defined]
@@ -78,57 +79,63 @@ class GRPOPlanMixin(PlanMixin):
         return super()._generate_and_score_completions(inputs)  # type: ignore[misc]
 
 
-class _Groups(Packed):
-    """Its key is a step's prompts, and its item is one rank's share of their copies."""
-
-    def __init__(self, dataset: Any, copies: int, rank: int, world_size: int) -> None:
-        super().__init__(dataset)
-        self._copies, self._rank, self._world_size = copies, rank, world_size
-
-    def __getitem__(self, prompts: Any) -> list[Any]:
-        shares = Split().share(np.repeat(prompts, self._copies), self._world_size)
-        return super().__getitem__(shares[self._rank])
+def _share(collate: Any, copies: int, prompts: list[Any], rank: int, world_size: int) -> Any:
+    """One rank's run of the copies. All of a prompt's come from one draw, so they are alike."""
+    each = len(prompts) * copies // world_size
+    return collate(
+        [deepcopy(prompts[at // copies]) for at in range(rank * each, (rank + 1) * each)]
+    )
 
 
 class _Generations(Updates):
     """Yields each step once for every batch that TRL cuts from its generation."""
 
-    def __init__(self, sampler: Sampler, loader: Iterable[Any], args: Any) -> None:
-        super().__init__(sampler, loader, args.gradient_accumulation_steps)
+    _done = 0  # the batches of a step that has begun and not ended
+    _before: tuple[int, int] | None = None  # that step's place, once the sampler has passed it
+
+    def __init__(self, dataset: Any, sampler: Sampler, args: Any, **options: Any) -> None:
+        super().__init__(dataset, sampler, args, **options)
         self._repeats: int = args.steps_per_generation * args.num_iterations
         self._batch_size: int = args.generation_batch_size // args.steps_per_generation
         prompts = args.generation_batch_size // args.num_generations
         self._shape = f"{prompts} prompts and {Fraction(self._repeats, self.accumulation)} updates"
-        self._resumes_at = 0  # the batches done of the step that was restored
-        # Once a pass has begun: the last whole step, and the batches done of the next.
-        self._place: tuple[dict[str, Any], int] | None = None
 
     def batches_in(self, steps: int) -> int:
         return steps * self._repeats
 
-    def samples_in(self, batches: int) -> float:
-        return batches * self._batch_size
+    @property
+    def left(self) -> int:
+        return super().left + self._repeats * bool(self._before) - self._done
+
+    def take(self, batches: Iterator[Any]) -> tuple[list[Any], list[float], int]:
+        taken = list(islice(batches, min(self.accumulation, self.left)))
+        return taken, [1] * len(taken), len(taken) * self._batch_size
+
+    def set_epoch(self, epoch: int) -> None:
+        if epoch != self.sampler.epoch:
+            self._before, self._done = None, 0
+        super().set_epoch(epoch)
 
     def __iter__(self) -> Iterator[Any]:
-        state, first, self._resumes_at = self.state_dict(), self._resumes_at, 0
+        before = self.cursor.place
         for step in super().__iter__():
-            for done in range(first + 1, self._repeats):
-                self._place = state, done
+            for done in range(self._done + 1, self._repeats):
+                self._before, self._done = before, done
                 yield step
-            state, first = self._place = self.state_dict(), 0
+            self._before, self._done, before = None, 0, self.cursor.place
             yield step
 
-    def save(self) -> dict[str, Any]:
-        state, done = self._place or (self.state_dict(), self._resumes_at)
-        share = str(Fraction(done, self._repeats))
-        return super().save() | {"sampler": state, "step": self._shape, "done": share}
+    def settle(self) -> None:
+        done = str(Fraction(self._done, self._repeats))
+        others = {"lag": self.lag, "step": self._shape, "done": done}
+        self._settled = self._before or self.cursor.place, others
 
-    def restore(self, saved: Mapping[str, Any]) -> int:
+    def restore(self, saved: Mapping[str, Any]) -> None:
         if (before := saved.get("step")) != self._shape:
             raise StateError(
                 f"a step had {before} and now has {self._shape}; keep generation_batch_size ÷ "
                 "num_generations, and steps_per_generation × num_iterations ÷ "
                 f"gradient_accumulation_steps; or {START_OVER}"
             )
-        self._resumes_at = int(Fraction(saved["done"]) * self._repeats)
-        return super().restore(saved) - self._resumes_at
+        self._done = int(Fraction(saved["done"]) * self._repeats)
+        super().restore(saved)

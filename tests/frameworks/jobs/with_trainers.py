@@ -95,13 +95,14 @@ class Recording:
 
 
 class Record(TrainerCallback):
-    def __init__(self, stop):
+    def __init__(self, stop, replan):
         self.updates, self.micro_batches, self.generations, self.syncs = [], [], [], 0
-        self._stop = stop
+        self._stop, self._replan = stop, replan
 
     def on_step_begin(self, args, state, control, **kwargs):
         if state.global_step == self._stop:
             raise Crash
+        torch.manual_seed(state.global_step)  # a stock loader draws from it as each epoch begins
 
     def on_pre_optimizer_step(self, args, state, control, optimizer, **kwargs):
         rate = optimizer.param_groups[0]["lr"]
@@ -112,6 +113,8 @@ class Record(TrainerCallback):
 
     def on_step_end(self, args, state, control, **kwargs):
         self.updates[-1] |= {"epoch": state.epoch, "tokens": state.num_input_tokens_seen}
+        if state.global_step == self._replan[0]:
+            kwargs["train_dataloader"].sampler.replan(PLANS[self._replan[1]])
 
 
 class MeanLoss(torch.nn.Module):
@@ -158,7 +161,7 @@ def sentences(record, folder, options):
         anchors, others = ([str(word) for word in column] for column in zip(*pairs, strict=True))
         return {"anchor": anchors, "other": others}
 
-    model = embedder()
+    model, gathers = embedder(), options.pop("gathers", True)
     scores = {"score": [index % 5 / 4 for index in range(len(SCORED))]}
     datasets = {"pairs": columns(PAIRS), "scored": columns(SCORED) | scores}
     return st.SentenceTransformerTrainer, {
@@ -166,7 +169,7 @@ def sentences(record, folder, options):
         "args": st.SentenceTransformerTrainingArguments(folder, **options),
         "train_dataset": DatasetDict({k: Dataset.from_dict(v) for k, v in datasets.items()}),
         "loss": {
-            "pairs": losses.MultipleNegativesRankingLoss(model, 2, gather_across_devices=True),
+            "pairs": losses.MultipleNegativesRankingLoss(model, 2, gather_across_devices=gathers),
             "scored": losses.CosineSimilarityLoss(model),
         },
     }
@@ -187,10 +190,10 @@ def grpo(record, folder, options):
     }
 
 
-def make(folder, host, plan=None, split=None, *, stop=None, **options):
+def make(folder, host, plan=None, split=None, *, stop=None, replan=(None, None), **options):
     """A plan or a split may be given by its name. Without a plan, the trainer is the stock one."""
     torch.manual_seed(0)
-    record = Record(stop)
+    record = Record(stop, replan)
     base, kwargs = globals()[host](record, str(folder), COMMON | options)
     bases = (Recording, base)
     if plan is not None:
@@ -239,11 +242,8 @@ def try_example(folder, name):
 
 
 def refusal(folder, *args, **options):
-    """Of a gathered loss whose parts may be unequal."""
-    trainer = make(folder, *args, **options)
-    trainer.args.dataloader_drop_last = False
     try:
-        trainer.train()
+        make(folder, *args, **options).train()
     except ValueError as error:
         return str(error)
 
