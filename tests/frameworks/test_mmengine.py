@@ -47,8 +47,6 @@ RUNS = {
     "no seed": run(resume=("seed 5", 2), default_plan=True, seed=None),
     "weights only": run(resume=("fixed", 2), resume_flag=False),
     "other plan": run("reseeded", resume=("fixed", 2)),
-    "stock": run(no_hook=True, save_epochs=True, loader={"batch_sampler": None}),
-    "no state": run(resume=("stock", 6)),
     "growing": run("growing"),
     "small steps": run("small steps", 1, iterations=2),
     **{name: run("ramp", resume=("small steps", 2), **loop) for name, loop in CHANGED.items()},
@@ -90,11 +88,6 @@ def test_the_plan_takes_the_runners_seed_and_on_resuming_the_checkpoints(outcome
 
 def test_loading_only_the_weights_starts_at_the_beginning(outcomes):
     assert outcomes.steps("weights only") == outcomes.steps("fixed")
-
-
-def test_a_checkpoint_without_a_state_warns(outcomes):
-    assert outcomes.steps("no state") == outcomes.steps("fixed")[6:]
-    assert "no sampler state" in outcomes.report("no state")["warnings"][0]
 
 
 @pytest.mark.parametrize("name", CHANGED)

@@ -4,7 +4,8 @@ Importing this module registers both, under their names here.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import repeat
+from functools import partial
+from itertools import chain, repeat
 from typing import Any, NoReturn
 
 from mmengine.dataset import DefaultSampler, InfiniteSampler
@@ -13,9 +14,10 @@ from mmengine.registry import DATA_SAMPLERS, FUNCTIONS, HOOKS
 from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
 
 from croupier._base import checks
-from croupier._base.errors import warn
-from croupier.frameworks._loaders import sampler_of
-from croupier.frameworks.torch import gather
+from croupier._base.errors import StateError
+from croupier.frameworks._loaders import length_in, repeats_in, rewound, sampler_of
+from croupier.frameworks._torch_loader import options_of
+from croupier.frameworks.torch import Loader, gather
 from croupier.orders.sources import indices
 from croupier.public import AnyPlan, plan_of
 from croupier.sampler.sampler import Sampler
@@ -103,29 +105,75 @@ class SamplerHook(Hook):  # type: ignore[misc]
     """
 
     def __init__(self) -> None:
-        self._sampler: Sampler | None = None
+        self._loader: Tracked[Any] | None = None
         self._loaded: dict[str, Any] | None = None
+        self._saved_info: dict[str, Any] = {}  # the runner's, in the checkpoint
+        self._settled = (0, 0), 0  # the place and the iterations after the last update
+        self._counted: AnyPlan | None = None  # the plan that max_iters is of
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        if (sampler := self._sampler) is not None:
-            seed = sampler.seed if isinstance(sampler, PlanBatchSampler) else None
-            checkpoint[_KEY] = {"sampler": sampler.state_dict(), "seed": seed}
+        if (loader := self._loader) is None:
+            return
+        state = loader.state_dict()
+        if _is_accumulating(runner):
+            state, checkpoint["meta"]["iter"] = rewound(loader, self._settled[0]), self._settled[1]
+        checkpoint[_KEY] = {"sampler": state, "seed": getattr(loader.sampler, "seed", None)}
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         self._loaded = checkpoint.get(_KEY)
+        self._saved_info = checkpoint.get("message_hub", {}).get("runtime_info", {})
 
     def before_train(self, runner: Runner) -> None:
-        loop = runner.train_loop
-        if (sampler := _track(loop)) is None:
+        loop, self._counted = runner.train_loop, None
+        if (sampler := sampler_of(loop.dataloader)) is None:
             return
-        if sampler is self._sampler and self._loaded is None:  # train() again, to go on
-            self._loaded = {"sampler": sampler.state_dict(), "seed": None}
-        self._sampler = sampler
+        if not (runner.iter or getattr(runner, "_resume", False)):  # load_from takes only weights
+            self._loaded = None
+        elif self._loaded and self._loaded.get("seed") is not None:
+            # The runner takes the checkpoint's seed too, but only after building the loader.
+            sampler.seed = self._loaded["seed"]  # type: ignore[attr-defined]
+        elif self._loader is loop.dataloader:  # train() again, to go on
+            self._loaded = self._loaded or {"sampler": sampler.state_dict()}
+        elif runner.iter and not self._loaded and self._saved_info.get("epoch") == runner.epoch:
+            raise StateError(
+                "the checkpoint is from within an epoch and holds no sampler state, so samples "
+                "would come twice; resume from an epoch's end, or take only its weights"
+            )
+        self._loader = _track(loop)
         if isinstance(loop, IterBasedTrainLoop):
-            loop.dataloader_iterator = self._endless(runner, sampler)
-        else:
-            self._restore(runner, sampler)
-        sampler.set_epoch(runner.epoch)
+            loop.dataloader_iterator = _endless(runner, loop.dataloader)
+        wrappers = getattr(runner.optim_wrapper, "optim_wrappers", {"": runner.optim_wrapper})
+        for wrapper in wrappers.values():
+            if hasattr(wrapper, "scale_loss"):
+                wrapper.scale_loss = partial(_weighed, loop.dataloader, wrapper.scale_loss)
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        """It restores the place only now, after `DistSamplerSeedHook` has set the epoch."""
+        if (loader := self._loader) is None:
+            return
+        loaded, self._loaded = self._loaded, None
+        if loaded:
+            loader.load_state_dict(loaded["sampler"])
+        if loaded or not _is_accumulating(runner):
+            self._settled = loader.cursor.place, runner.iter
+        while loaded and loader.sampler.epoch < runner.epoch:  # an accumulation spanned its end
+            loader.set_epoch(loader.sampler.epoch)
+            for batch in loader:
+                runner.model.train()
+                runner.train_loop.run_iter(0, batch)
+            loader.set_epoch(loader.sampler.epoch + 1)
+        if not isinstance(runner.train_loop, IterBasedTrainLoop):
+            loader.set_epoch(runner.epoch)
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, **batch: Any) -> None:
+        if (loader := self._loader) is not None and self._counted != loader.sampler.plan:
+            self._counted = loader.sampler.plan
+            if not isinstance(runner.train_loop, IterBasedTrainLoop):
+                _count_iterations(runner, loader, self._saved_info.get("max_iters"))
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, **batch: Any) -> None:
+        if self._loader is not None and not _is_accumulating(runner):
+            self._settled = self._loader.cursor.place, runner.iter + 1
 
     def before_val_epoch(self, runner: Runner) -> None:
         _begin_evaluation(runner.val_loop)
@@ -139,37 +187,73 @@ class SamplerHook(Hook):  # type: ignore[misc]
     def after_test_iter(self, runner: Runner, batch_idx: int, **batch: Any) -> None:
         _sort_results(runner.test_loop)
 
-    def _endless(self, runner: Runner, sampler: Sampler) -> Iterator[Any]:
-        yield from repeat(None, runner.iter)  # the loop throws away one batch for each past step
-        self._restore(runner, sampler)  # only now, after DistSamplerSeedHook has set epoch 0
-        while len(sampler):
-            yield from runner.train_loop.dataloader
-        plan = checks.brief(sampler.plan)
-        raise ValueError(f"epoch {sampler.epoch} of {plan} is empty; give it samples")
 
-    def _restore(self, runner: Runner, sampler: Sampler) -> None:
-        loaded, self._loaded = self._loaded, None
-        if not runner.iter:  # load_from without resume takes only the weights
-            return
-        if loaded is None:
-            warn("the checkpoint holds no sampler state, so an epoch runs from its start")
-            return
-        if isinstance(sampler, PlanBatchSampler) and loaded["seed"] is not None:
-            # The runner takes the checkpoint's seed too, but only after building the loader.
-            sampler.seed = loaded["seed"]
-        sampler.load_state_dict(loaded["sampler"])
+class _InPlace(Tracked[Any]):
+    """Takes the place of a loop's loader. A hook that changes the dataset, as mmdet's switch of
+    pipelines does, restarts persistent workers through these two names."""
+
+    persistent_workers = True
+
+    def _restart(self, _: None) -> None:
+        loader: Any = self._loader
+        if isinstance(loader, Loader):
+            loader.restart_workers()
+        loader._iterator = None
+
+    _iterator = property(fset=_restart)
 
 
-def _track(loop: BaseLoop) -> Sampler | None:
-    sampler = sampler_of(loop.dataloader)
-    if sampler is not None and not isinstance(loop.dataloader, Tracked):
-        loop.dataloader = sampler.track(loop.dataloader)
-    return sampler
+def _track(loop: BaseLoop) -> Tracked[Any] | None:
+    loader = loop.dataloader
+    if (sampler := sampler_of(loader)) is None:
+        return None
+    if isinstance(sampler, PlanBatchSampler) and not isinstance(loader, Tracked):
+        loader = Loader(loader.dataset, sampler, seed=sampler.seed, **options_of(loader))
+    tracked = loop.dataloader = (
+        loader if isinstance(loader, _InPlace) else _InPlace(sampler, loader)
+    )
+    return tracked
+
+
+def _endless(runner: Runner, loader: Tracked[Any]) -> Iterator[Any]:
+    yield from repeat(None, runner.iter)  # the loop throws away one batch for each past step
+    while len(loader):
+        yield from loader
+    plan = checks.brief(loader.sampler.plan)
+    raise ValueError(f"epoch {loader.sampler.epoch} of {plan} is empty; give it samples")
+
+
+def _weighed(loader: Tracked[Any], scale_loss: Any, loss: Any) -> Any:
+    return scale_loss(loss * 0 if all(repeats_in(loader, 0)) else loss)
+
+
+def _is_accumulating(runner: Runner) -> bool:
+    wrapper = runner.optim_wrapper
+    return getattr(wrapper, "_accumulative_counts", 1) > 1 and not wrapper.should_update()
+
+
+def _count_iterations(runner: Runner, loader: Tracked[Any], saved: int | None) -> None:
+    """The epoch loop takes every epoch to be as long as the first, on these ranks."""
+    later = range(loader.sampler.epoch + 1, runner.max_epochs)
+    left = loader.batches_in(loader.sampler.remaining) + sum(length_in(loader, e) for e in later)
+    if (count := runner.iter + 1 + left) == runner.max_iters:
+        return
+    schedulers = runner.param_schedulers or []
+    for each in chain(*schedulers.values()) if isinstance(schedulers, dict) else schedulers:
+        if not each.by_epoch and each.end in {runner.max_iters, saved} - {count}:
+            raise ValueError(
+                f"the run has {count:,} iterations, but its {type(each).__name__} ends after "
+                f"{each.end:,}; use the iteration loop, or give it by_epoch=False and end={count} "
+                "and keep the number of ranks"
+            )
+    runner.train_loop._max_iters = count
+    runner.message_hub.update_info("max_iters", count)
+    runner.optim_wrapper.initialize_count_status(runner.model, runner.iter, count)
 
 
 def _begin_evaluation(loop: BaseLoop) -> None:
-    if (sampler := _track(loop)) is not None:
-        sampler.set_epoch(0)
+    if (loader := _track(loop)) is not None:
+        loader.set_epoch(0)
 
 
 def _sort_results(loop: BaseLoop) -> None:
