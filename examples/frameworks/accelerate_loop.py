@@ -7,15 +7,20 @@ import math
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DataLoaderConfiguration
 from torch.optim.lr_scheduler import LambdaLR
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 import croupier as cr
 from croupier.frameworks.accelerate import prepare
+from croupier.frameworks.torch import Loader
 
 if __name__ == "__main__":
-    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
+    accelerator = Accelerator(
+        cpu=True,
+        gradient_accumulation_steps=2,
+        dataloader_config=DataLoaderConfiguration(split_batches=True),  # for the scheduler
+    )
 
     torch.manual_seed(0)
     inputs = torch.randn(100, 4)
@@ -24,12 +29,10 @@ if __name__ == "__main__":
     model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.05))
 
     sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=2)
-    loader = prepare(accelerator, DataLoader(dataset, batch_sampler=sampler, num_workers=2))
+    loader = prepare(accelerator, Loader(dataset, sampler, num_workers=2))
 
-    # A prepared scheduler steps once for each process, and len(loader) counts for only one.
     updates = 2 * math.ceil(len(loader) / accelerator.gradient_accumulation_steps)
-    steps = updates * accelerator.num_processes
-    scheduler = accelerator.prepare(LambdaLR(optimizer, lambda step: max(1 - step / steps, 0)))
+    scheduler = accelerator.prepare(LambdaLR(optimizer, lambda step: max(1 - step / updates, 0)))
 
     if Path("checkpoint").exists():
         accelerator.load_state("checkpoint")
@@ -41,5 +44,5 @@ if __name__ == "__main__":
                 optimizer.step()
                 scheduler.step()
                 optimizer.zero_grad()
-            if accelerator.sync_gradients and step % 10 == 0:
+            if step % 10 == 0:
                 accelerator.save_state("checkpoint")

@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DataLoaderConfiguration
 from torch.optim.lr_scheduler import LambdaLR
-from torch.utils.data import DataLoader, TensorDataset, default_collate
+from torch.utils.data import TensorDataset
 
 import croupier as cr
 from croupier.frameworks.accelerate import prepare
-from croupier.frameworks.torch import MicroBatches
+from croupier.frameworks.torch import Loader
 
 ACCUMULATION = 2
 
@@ -25,12 +25,11 @@ if __name__ == "__main__":
 
     torch.manual_seed(0)
     inputs = torch.randn(100, 4)
-    dataset = MicroBatches(TensorDataset(inputs, inputs.sum(1, keepdim=True)), default_collate)
+    dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
 
     plan = cr.indices(dataset).shuffle(seed=0).batch(16)  # samples in an update, on all ranks
     sampler = cr.Sampler(plan, split=cr.Split(micro_batches=ACCUMULATION))
-    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=list)
-    loader = prepare(accelerator, loader, flat=True)
+    loader = prepare(accelerator, Loader(dataset, sampler, flat=True))
 
     model = torch.nn.Linear(4, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
@@ -40,10 +39,11 @@ if __name__ == "__main__":
         accelerator.load_state("checkpoint")
 
     for _ in sampler.epochs(2):
-        for inputs, targets in loader:
+        for number, (inputs, targets) in enumerate(loader):
             with accelerator.accumulate(model):
                 summed = torch.nn.functional.mse_loss(model(inputs), targets, reduction="sum")
-                accelerator.backward(summed * sampler.world_size * ACCUMULATION / sampler.total())
+                scale = sampler.loss_scales()[number % ACCUMULATION]
+                accelerator.backward(summed * scale * ACCUMULATION)  # which divides by it
                 optimizer.step()
                 scheduler.step()
                 optimizer.zero_grad()

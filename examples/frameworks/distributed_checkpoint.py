@@ -9,9 +9,10 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 import croupier as cr
+from croupier.frameworks.torch import Loader
 
 
 def train():
@@ -22,9 +23,9 @@ def train():
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 
     sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=4)
-    loader = sampler.track(DataLoader(dataset, batch_sampler=sampler, num_workers=2))
+    loader = Loader(dataset, sampler, num_workers=2)
 
-    state = {"model": model, "sampler": sampler}
+    state = {"model": model, "loader": loader}
     if Path("checkpoint").exists():
         dcp.load(state, checkpoint_id="checkpoint")
 

@@ -10,10 +10,9 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
-from torch.utils.data import DataLoader
 
 import croupier as cr
-from croupier.frameworks.torch import MicroBatches
+from croupier.frameworks.torch import Loader
 
 if __name__ == "__main__":
     if not dist.is_initialized():
@@ -21,7 +20,7 @@ if __name__ == "__main__":
 
     torch.manual_seed(0)
     lengths = torch.randint(1, 40, (100,)).tolist()
-    dataset = MicroBatches([torch.randn(length, 4) for length in lengths], torch.cat)
+    dataset = [torch.randn(length, 4) for length in lengths]
     mesh = init_device_mesh("cpu", (dist.get_world_size(),))
     model = fully_shard(torch.nn.Linear(4, 4), mesh=mesh)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
@@ -29,17 +28,16 @@ if __name__ == "__main__":
     order = cr.indices(dataset).shuffle(seed=0)
     plan = order.batch(8).then(order.batch(16), at=6)
     sampler = cr.Sampler(plan, split=cr.Split(lengths, budget=64))
-    loader = sampler.track(DataLoader(dataset, batch_sampler=sampler, collate_fn=list))
+    loader = Loader(dataset, sampler, collate_fn=torch.cat)
 
-    state = {"model": model, "sampler": sampler}
+    state = {"model": model, "loader": loader}
     if Path("checkpoint").exists():
         dcp.load(state, checkpoint_id="checkpoint")
 
     for _ in sampler.epochs(2):
         for step, micro_batches in enumerate(loader, 1):
-            for tokens in micro_batches:  # equally many on every rank
-                summed = (model(tokens) - tokens).square().sum()
-                (summed * sampler.world_size / sampler.total(lengths)).backward()
+            for tokens, scale in zip(micro_batches, sampler.loss_scales(lengths), strict=True):
+                ((model(tokens) - tokens).square().sum() * scale).backward()
             optimizer.step()
             optimizer.zero_grad()
             if step % 5 == 0:

@@ -16,11 +16,11 @@ compiled = []
 
 
 @jax.jit
-def train_step(weights, inputs, total):
+def train_step(weights, inputs, scale):
     compiled.append(inputs.shape)  # Python runs this line only for a new shape
 
     def loss(weights):  # padding is zeros, and adds nothing
-        return jnp.sum((inputs @ weights - inputs @ jnp.arange(1.0, 5)) ** 2) / total
+        return jnp.sum((inputs @ weights - inputs @ jnp.arange(1.0, 5)) ** 2) * scale
 
     return weights - 0.1 * jax.grad(loss)(weights)
 
@@ -44,6 +44,6 @@ for _ in sampler.epochs(2):
         inputs = np.zeros((math.ceil(sizes[edge] / sampler.world_size), edge, 4), np.float32)
         for row, index in enumerate(batch):  # a bucket's last batch leaves rows empty
             inputs[row, : lengths[index]] = dataset[index]
-        weights = train_step(weights, inputs, sampler.total(lengths) / sampler.world_size)
+        weights = train_step(weights, inputs, *sampler.loss_scales(lengths))
 
 print(f"{len(set(lengths))} lengths, {len(compiled)} compilations: {compiled}")

@@ -9,9 +9,10 @@ from pathlib import Path
 import torch
 from lightning import Fabric
 from lightning.fabric.plugins.environments import LightningEnvironment
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 import croupier as cr
+from croupier.frameworks.torch import Loader
 
 if __name__ == "__main__":
     devices = int(os.environ.get("WORLD_SIZE", 1))
@@ -25,15 +26,15 @@ if __name__ == "__main__":
     model, optimizer = fabric.setup(model, torch.optim.SGD(model.parameters(), lr=0.05))
 
     sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=4)
-    loader = DataLoader(dataset, batch_sampler=sampler, num_workers=2)
-    loader = sampler.track(fabric.setup_dataloaders(loader, use_distributed_sampler=False))
+    loader = Loader(dataset, sampler, num_workers=2)
 
-    state = {"model": model, "optimizer": optimizer, "sampler": sampler}
+    state = {"model": model, "optimizer": optimizer, "loader": loader}
     if Path("checkpoint.pt").exists():
         fabric.load("checkpoint.pt", state)
 
     for _ in sampler.epochs(2):
-        for step, (inputs, targets) in enumerate(loader, 1):
+        for step, batch in enumerate(loader, 1):
+            inputs, targets = fabric.to_device(batch)
             fabric.backward(torch.nn.functional.mse_loss(model(inputs), targets))
             optimizer.step()
             optimizer.zero_grad()

@@ -9,11 +9,11 @@ import lightning as L
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from torch.utils.data import DataLoader, TensorDataset, default_collate
+from torch.utils.data import TensorDataset
 
 import croupier as cr
 from croupier.frameworks.lightning import SamplerCallback
-from croupier.frameworks.torch import MicroBatches
+from croupier.frameworks.torch import Loader
 
 ACCUMULATION = 2
 
@@ -23,11 +23,11 @@ class Regression(L.LightningModule):
         super().__init__()
         self.layer = torch.nn.Linear(4, 1)
 
-    def training_step(self, batch):
+    def training_step(self, batch, batch_idx):
         inputs, targets = batch
         summed = torch.nn.functional.mse_loss(self.layer(inputs), targets, reduction="sum")
-        sampler = self.trainer.train_dataloader.sampler
-        return summed * sampler.world_size * ACCUMULATION / sampler.total()
+        scales = self.trainer.train_dataloader.sampler.loss_scales()
+        return summed * scales[batch_idx % ACCUMULATION] * ACCUMULATION  # Lightning divides by it
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=0.05)
@@ -36,11 +36,10 @@ class Regression(L.LightningModule):
 if __name__ == "__main__":
     torch.manual_seed(0)
     inputs = torch.randn(100, 4)
-    dataset = MicroBatches(TensorDataset(inputs, inputs.sum(1, keepdim=True)), default_collate)
+    dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
 
     plan = cr.indices(dataset).shuffle(seed=0).batch(16)  # samples in an update, on all ranks
     sampler = cr.Sampler(plan, split=cr.Split(micro_batches=ACCUMULATION))
-    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=list)
 
     trainer = L.Trainer(
         accelerator="cpu",
@@ -54,4 +53,4 @@ if __name__ == "__main__":
             ModelCheckpoint("checkpoints", every_n_train_steps=5, save_last=True),
         ],
     )
-    trainer.fit(Regression(), sampler.track(loader, flat=True), ckpt_path="last")
+    trainer.fit(Regression(), Loader(dataset, sampler, flat=True), ckpt_path="last")

@@ -9,10 +9,11 @@ import lightning as L
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 import croupier as cr
 from croupier.frameworks.lightning import SamplerCallback
+from croupier.frameworks.torch import Loader
 
 
 class Regression(L.LightningModule):
@@ -34,7 +35,7 @@ if __name__ == "__main__":
     dataset = TensorDataset(inputs, inputs.sum(1, keepdim=True))
 
     sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=4)
-    loader = sampler.track(DataLoader(dataset, batch_sampler=sampler, num_workers=2))
+    loader = Loader(dataset, sampler, num_workers=2)
 
     trainer = L.Trainer(
         accelerator="cpu",

@@ -24,21 +24,18 @@ def train():
     sampler = cr.Sampler(cr.indices(dataset).shuffle(seed=0), batch_size=4)
     loader = StatefulDataLoader(dataset, batch_sampler=sampler, num_workers=2)
 
-    first_epoch = 0
     if Path("checkpoint.pt").exists():
         checkpoint = torch.load("checkpoint.pt")
         model.load_state_dict(checkpoint["model"])
         loader.load_state_dict(checkpoint["loader"])
-        first_epoch = checkpoint["epoch"]
 
-    for epoch in range(first_epoch, 2):
-        sampler.set_epoch(epoch)
+    for _ in sampler.epochs(2):
         for step, (inputs, targets) in enumerate(loader, 1):
             torch.nn.functional.mse_loss(model(inputs), targets).backward()
             optimizer.step()
             optimizer.zero_grad()
             if step % 5 == 0 and dist.get_rank() == 0:
-                state = {"model": model.state_dict(), "loader": loader.state_dict(), "epoch": epoch}
+                state = {"model": model.state_dict(), "loader": loader.state_dict()}
                 torch.save(state, "checkpoint.pt")
 
 

@@ -9,6 +9,7 @@ from torchdata import nodes
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import croupier as cr
+from croupier.frameworks.torch import MicroBatches
 from tests.plans import flat
 
 pytestmark = pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
@@ -24,6 +25,10 @@ def batched_by_loader(sampler):
     return StatefulDataLoader(range(7), 2, sampler=sampler, collate_fn=list, num_workers=1)
 
 
+def stateful_in_micro_batches(sampler):
+    return StatefulDataLoader(MicroBatches(range(7), list), batch_sampler=sampler, collate_fn=flat)
+
+
 def prefetched(node, **options):
     return nodes.Loader(nodes.Prefetcher(node, 2, **options))
 
@@ -33,6 +38,7 @@ LOADERS = {
     "workers": lambda sampler: stateful(sampler, num_workers=1),
     "persistent": lambda sampler: stateful(sampler, num_workers=1, persistent_workers=True),
     "batched by the loader": batched_by_loader,
+    "micro-batches": stateful_in_micro_batches,
     "nodes": lambda sampler: nodes.Loader(nodes.SamplerWrapper(sampler)),
     "prefetched nodes": lambda sampler: prefetched(nodes.SamplerWrapper(sampler)),
     "an iterable node": lambda sampler: prefetched(nodes.IterableWrapper(sampler)),
@@ -41,6 +47,8 @@ LOADERS = {
 
 def make(kind, order, **seat):
     sampler = cr.Sampler(order, batch_size=None if kind == "batched by the loader" else 2, **seat)
+    if kind == "micro-batches":
+        sampler = cr.Sampler(order.batch(4), split=cr.Split(micro_batches=2))
     return sampler, LOADERS[kind](sampler)
 
 

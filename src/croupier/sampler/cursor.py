@@ -174,7 +174,7 @@ class Cursor:
                 )
                 steps = self._checked(own, steps, look)
                 if deliveries:  # which count in its place, and end the pass
-                    for own.drawn, step in steps:  # noqa: B020
+                    for own.drawn, step in steps:
                         yield step
                     is_exhausted = True
                     return
