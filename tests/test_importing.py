@@ -47,7 +47,7 @@ def test_no_adapter_report_or_command_reads_a_private_member_of_the_core():
     )
     assert {"_plan", "_cursor"} <= core
     outside = private_members("frameworks", "reporting", "cli", own=False)
-    assert outside & core <= {"_sampler", "_replace", "_shares"}  # of Lightning, tuples, reports
+    assert outside & core <= {"_replace", "_shares"}  # of tuples, and of reports
 
 
 def test_importing_loads_nothing_that_only_some_jobs_use():

@@ -54,6 +54,16 @@ def test_accelerate_holds_a_batch_back_until_the_last(options):
     assert sampler.state_dict()["position"] == 8
 
 
+def test_also_after_a_replan():
+    sampler, loader = make(by_accelerate)
+    next(batches := iter(loader))
+    sampler.replan(ORDER.skip(1, at=(1, 0)))
+    for _ in range(2):
+        with pytest.raises(cr.StateError, match="accelerate may have drawn"):
+            sampler.state_dict()
+        next(batches)
+
+
 @pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
 @pytest.mark.parametrize("workers", [0, 1])
 def test_its_stateful_loader_allows_for_that(workers):

@@ -80,7 +80,7 @@ class Updates(Loader):
     def take(self, batches: Iterator[Any]) -> tuple[list[Any], list[float], int]:
         """The next update's micro-batches, the samples of each ÷ those of the job's average one,
         and the job's samples. Repeats are not counted."""
-        taken, sizes, total = [], [], 0
+        taken, sizes, total = list[Any](), [], 0
         for batch in islice(batches, min(self.accumulation, self.left)):
             if not (self.flat and taken) and (delivered := self.cursor.now.delivered):  # a new step
                 deal, first, stop = delivered

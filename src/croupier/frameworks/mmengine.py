@@ -195,24 +195,22 @@ class _InPlace(Tracked[Any]):
     persistent_workers = True
 
     def _restart(self, _: None) -> None:
-        loader: Any = self._loader
-        if isinstance(loader, Loader):
-            loader.restart_workers()
-        loader._iterator = None
+        if isinstance(self._loader, Loader):
+            self._loader.restart_workers()
+        else:
+            vars(self._loader)["_iterator"] = None
 
     _iterator = property(fset=_restart)
 
 
-def _track(loop: BaseLoop) -> Tracked[Any] | None:
+def _track(loop: BaseLoop) -> Any:
     loader = loop.dataloader
     if (sampler := sampler_of(loader)) is None:
         return None
     if isinstance(sampler, PlanBatchSampler) and not isinstance(loader, Tracked):
         loader = Loader(loader.dataset, sampler, seed=sampler.seed, **options_of(loader))
-    tracked = loop.dataloader = (
-        loader if isinstance(loader, _InPlace) else _InPlace(sampler, loader)
-    )
-    return tracked
+    loop.dataloader = loader if isinstance(loader, _InPlace) else _InPlace(sampler, loader)
+    return loop.dataloader
 
 
 def _endless(runner: Runner, loader: Tracked[Any]) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """Plans for the transformers `Trainer` and its subclasses.
 
-Tested with transformers 5.27.1, trl 1.20.0 and sentence-transformers 6.3.0.
+Tested with transformers 5.27.1, trl 1.21.0 and sentence-transformers 6.3.0.
 """
 
 from collections.abc import Callable

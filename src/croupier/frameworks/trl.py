@@ -1,4 +1,4 @@
-"""Plans for TRL's `GRPOTrainer`. Its `SFTTrainer` takes `PlanMixin`. Tested with trl 1.20.0."""
+"""Plans for TRL's `GRPOTrainer`. Its `SFTTrainer` takes `PlanMixin`. Tested with trl 1.21.0."""
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy

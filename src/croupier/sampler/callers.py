@@ -1,4 +1,4 @@
-"""Who draws from an untracked pass. A pass looks once, as it begins, at the stack above it."""
+"""Who draws from a pass, or steers it. A pass looks once, as it begins, at the stack above it."""
 
 import os
 import sys
@@ -139,7 +139,7 @@ def _fits(own: Pass, loop: Any) -> None:
     if trainer.ckpt_path or not (is_read_again or own.deal.length == own.deal.plan.length(0)):
         raise RuntimeError(
             "Lightning would lose samples in a resume, or in an epoch of another length than the "
-            "first; give its Trainer a croupier.frameworks.lightning.SamplerCallback"
+            "first; give lightning.pytorch.Trainer a croupier.frameworks.lightning.SamplerCallback"
         )
 
 
@@ -173,7 +173,7 @@ def _require_every_step(own: Pass, option: str, interval: int | None) -> None:
         )
 
 
-_HOSTS = ("torch", "accelerate", "lightning")  # torchdata too
+_HOSTS = ("torch", "accelerate", "lightning", "pytorch_lightning")  # torchdata too
 _COUNTERS = (
     "DataLoaderShard.__iter__",
     "DataLoaderDispatcher.__iter__",

@@ -129,6 +129,7 @@ class Cursor:
                 new, moved_to = Pass(*place, is_loaded=now.is_finished), self._moved_to
                 new.deal, new.rank, new.delivered = deal, now.rank, now.delivered
                 new.is_within_step = now.is_within_step
+                new.keep_callers(now)
                 self.move(new)
                 self._moved_to = new if now.is_finished else moved_to
         self.history.replan(given, place, is_start=now.deal is None and not now.is_loaded)
@@ -218,6 +219,7 @@ class Cursor:
         if new.status is Status.OPEN or new.done:  # another iterator has taken it up
             return None
         self._open(new)
+        new.keep_callers(own)
         return new
 
     def _open(self, new: Pass) -> None:
@@ -256,7 +258,7 @@ class Cursor:
         new.before, new.before.before = past.unlooked, None
         if now.is_open or (self.stop and past.was_run and not past.is_pinned):
             new.host, new.host_done = now, now.done
-            is_extra = self.stop and past.deal and new.epoch > past.epoch
+            is_extra = self.stop and (past.deal or past.is_open) and new.epoch > past.epoch
             new.counts = False if is_extra else is_left or None
             if now.host and not now.host.is_open:
                 now.host = None
@@ -268,7 +270,7 @@ class Cursor:
     def _is_loaded_beyond_stop(self) -> bool:
         """A loader may load a finished job's state only once the loop over `epochs` has begun."""
         now = self.now
-        is_waiting = now.is_loaded and now.deal is None
+        is_waiting = now.is_loaded and now.deal is None and not now.is_open
         return is_waiting and 0 < self.stop <= now.epoch + self._is_at_end(now)
 
     def _count_restart(self, where: object) -> None:

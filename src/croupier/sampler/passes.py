@@ -115,6 +115,10 @@ class Pass:
         host = self.host.counted
         return self if host is self.host and self._outranks(host) else host
 
+    def keep_callers(self, earlier: Pass) -> None:
+        """Of the pass whose iterator goes on in this one."""
+        self.doubts, self.is_snapshotted = earlier.doubts, earlier.is_snapshotted
+
     def close(self, *, is_exhausted: bool) -> None:
         if self.status is not Status.OPEN:
             return
