@@ -112,7 +112,9 @@ class Cursor:
             self._checked_from = place
         self.history.adopt(plan, script)
         new = Pass(*place, is_loaded=True)
-        if self.now.is_pinned and self.now.epoch == place.epoch and not self.stop:
+        if self.now.is_pinned and self.stop and self._is_at_end(new):
+            new = Pass(place.epoch + 1, is_loaded=True)  # as if `epochs` had begun after the load
+        elif self.now.is_pinned and self.now.epoch == place.epoch:
             new.pinned_at = 0
         self.move(new)
         if self._agreement and self._agreement.has_notes:
@@ -162,7 +164,8 @@ class Cursor:
         if self.handover:
             yield from self.handover
             return
-        if self._is_loaded_beyond_stop() or callers.discards_pass():
+        # A loader may load a finished job's state only once the loop over `epochs` has begun.
+        if (self.now.is_loaded and 0 < self.stop <= self.now.epoch) or callers.discards_pass():
             return
         own, is_exhausted, deliveries = self._begin(), False, None
         try:
@@ -258,20 +261,13 @@ class Cursor:
         new.before, new.before.before = past.unlooked, None
         if now.is_open or (self.stop and past.was_run and not past.is_pinned):
             new.host, new.host_done = now, now.done
-            is_extra = self.stop and (past.deal or past.is_open) and new.epoch > past.epoch
-            new.counts = False if is_extra else is_left or None
+            new.counts = False if self.stop and new.epoch > past.epoch else is_left or None
             if now.host and not now.host.is_open:
                 now.host = None
         elif now.host and now.host.is_open:
             new.host, new.host_done, new.counts = now.host, now.host_done, True
         self.last = new
         return new
-
-    def _is_loaded_beyond_stop(self) -> bool:
-        """A loader may load a finished job's state only once the loop over `epochs` has begun."""
-        now = self.now
-        is_waiting = now.is_loaded and now.deal is None and not now.is_open
-        return is_waiting and 0 < self.stop <= now.epoch + self._is_at_end(now)
 
     def _count_restart(self, where: object) -> None:
         count = self._restarts[1] + 1 if where == self._restarts[0] else 0
