@@ -14,7 +14,7 @@ PARTS = [
     "states",
     "tokens",
 ]
-PARTS += ["shards", "compat", "cli", "training"]
+PARTS += ["shards", "loading", "compat", "cli", "training"]
 
 print("| Work | Measured | Target | |\n|---|--:|--:|---|")
 for part in sys.argv[1:] or PARTS:

@@ -27,14 +27,14 @@ class Row(NamedTuple):
         return not self.sign or _COMPARISONS[self.sign](self.value, self.target)
 
 
-def seconds(*works, rounds=5):
+def seconds(*works, rounds=5, clock=time.process_time):
     """The least CPU time of each work. They take turns, so that a busy spell hits all alike."""
     best = [float("inf")] * len(works)
     for _ in range(rounds):
         for place, work in enumerate(works):
             gc.collect()
-            start, calls = time.process_time(), 0
-            while (spent := time.process_time() - start) < _SHORTEST_ROUND:
+            start, calls = clock(), 0
+            while (spent := clock() - start) < _SHORTEST_ROUND:
                 work()
                 calls += 1
             best[place] = min(best[place], spent / calls)

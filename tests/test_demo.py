@@ -30,6 +30,11 @@ def test_the_manual_teaches_the_loop_that_the_demo_proves():
     assert textwrap.indent(loop, "    ") in (DEMO / "train.py").read_text()
 
 
+def test_the_readme_opens_with_the_quick_starts_loop():
+    readme, start = (DEMO.parents[1] / page for page in ("README.md", "docs/index.md"))
+    assert readme.read_text().split("```")[1] == start.read_text().split("```")[1]
+
+
 @pytest.fixture
 def demo(monkeypatch):
     monkeypatch.syspath_prepend(DEMO)
@@ -44,6 +49,7 @@ def demo(monkeypatch):
         ("scored twice", "1 samples came too often"),
         ("afresh", "the second run started afresh"),
         ("grew late", "a weight is .* from the uninterrupted run's"),
+        ("other augmentation", "a weight is .* from the uninterrupted run's"),
         ("diverged", "a weight is nan from the uninterrupted run's"),
     ],
 )
@@ -56,7 +62,8 @@ def test_each_check_fails_on_the_record_of_a_faulty_job(
     rest = {"lost": samples[33:], "repeated": samples[31:], "afresh": samples}.get(fault)
     resumed_at = 1 if fault == "afresh" else 2
     second = [{"step": resumed_at, "indices": rest or samples[32:]}]
-    weights = demo.uninterrupted(texts, order, grows_at=resumed_at - 1 + (fault == "grew late"))
+    grows_at, seed = resumed_at - 1 + (fault == "grew late"), int(fault == "other augmentation")
+    weights = demo.uninterrupted(texts, order, grows_at, seed)
     if fault == "diverged":
         weights["out.bias"][0] = torch.nan
     if fault == "scored twice":

@@ -3,9 +3,9 @@
 As a script, this file is one rank of that job, which logs what its model is fed.
 """
 
+import ast
 import json
 import os
-import pickle
 import re
 import signal
 import sys
@@ -61,13 +61,14 @@ def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
     output = run(1, __file__, folder, 1, 0)
     saved = torch.load(folder / "checkpoint.pt")
-    corpora = [tokens.read(folder / f"{name}-train.ds") for name in ("code", "docstrings")]
-    reports = re.findall(r"step (\d+): losses (\[.*?\])", output)
+    corpora = {name: tokens.read(folder / f"{name}-train.ds") for name in ("code", "docstrings")}
+    reports = re.findall(r"step (\d+): losses ({.*?})", output)
     return SimpleNamespace(
-        losses={int(step): json.loads(losses) for step, losses in reports},
+        losses={int(step): ast.literal_eval(losses) for step, losses in reports},
         updates=updates_of(folder, 1),
+        folder=folder,
         saved=saved,
-        plan=pickle.loads(saved["plan"]),
+        plan=cr.loads(saved["loader"]["plan"]),
         data=tokens.Sequences(corpora, job.LENGTH, overlap=1),
     )
 
@@ -84,7 +85,8 @@ def test_two_kills_change_no_update_and_no_weight(whole, tmp_path):
         updates |= own
     assert updates == whole.updates
     saved = torch.load(tmp_path / "checkpoint.pt")
-    assert saved["sampler"] == whole.saved["sampler"]
+    text = saved["loader"]["plan"].replace(str(tmp_path), str(whole.folder))
+    assert saved["loader"] | {"plan": text} == whole.saved["loader"]
     torch.testing.assert_close(saved["model"], whole.saved["model"], rtol=0, atol=1e-4)
 
 
@@ -97,20 +99,20 @@ def test_the_model_is_fed_the_saved_plan(whole):
 
 
 def test_the_weights_follow_the_loss_and_then_anneal_up_to_the_cap(whole):
-    assert max(whole.losses[105]) < min(whole.losses[10]) - 0.3
-    sources = [part.shuffle(seed=0) for part in whole.data.parts]
+    assert max(whole.losses[105].values()) < min(whole.losses[10].values()) - 0.3
+    sources = {name: part.shuffle() for name, part in whole.data.parts.items()}
     sampler = cr.Sampler(job.first_plan(sources), split=cr.Split())
     for done, _ in enumerate(sampler, 1):
         if done in (30, 40, 50, 60, 70):
             job.reweight(sampler, sources, whole.losses[done] if done < 70 else [1, 9])
     assert sampler.plan == whole.plan
-    small = sources[1]
-    assert sampler.passes()[small] * len(small) == pytest.approx(2 * len(small), abs=3)
+    small = sources["docstrings"]
+    assert sampler.passes()["docstrings"] * len(small) == pytest.approx(2 * len(small), abs=3)
 
     sampler = cr.Sampler(job.first_plan(sources), split=cr.Split())
     sampler.seek(30)
     job.reweight(sampler, sources, [3.0, 1.0])
-    corpora = [whole.data.spans(index)[0] for batch in sampler for index in batch]
+    corpora = [whole.data.spans(index)[0] == "docstrings" for batch in sampler for index in batch]
     assert np.mean(corpora) == pytest.approx(0.25, abs=0.01)
 
 

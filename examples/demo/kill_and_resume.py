@@ -1,7 +1,7 @@
 """Kills train.py on 2 ranks in mid-epoch, and resumes it on 3 with a larger batch.
 
 Then it checks that the training loop logged every sample once, and that the weights are those of a
-plain loop on one rank that was never interrupted.
+plain loop on one rank that was never interrupted, though the samples are augmented at random.
 """
 
 import argparse
@@ -21,24 +21,24 @@ from pathlib import Path
 import psutil
 import torch
 from tqdm import tqdm
-from train import collate, read_data, untrained
+from train import FIRST_BATCH_SIZE, Paragraphs, collate, read_data, untrained
 
 import croupier as cr
+from croupier.frameworks.torch import Loader
 
-SMALL, LARGE = 32, 64  # the whole job's batch size, before and after the kill
+SMALL, LARGE = FIRST_BATCH_SIZE, 64  # the whole job's batch size, before and after the kill
 ROUNDING = 1e-4  # how far a weight may be off
 
 
 @contextmanager
-def torchrun(ranks, folder, samples, batch_size, micro_batches):
+def torchrun(ranks, folder, samples, *options):
     """Starts the job. Leaving the block sends SIGKILL to whatever is left of it."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command += [Path(__file__).with_name("train.py"), folder, f"--samples={samples}"]
-    command += [f"--batch-size={batch_size}", f"--micro-batches={micro_batches}"]
+    command += [Path(__file__).with_name("train.py"), folder, f"--samples={samples}", *options]
     loopback = socket.if_nameindex()[0][1]
     env = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
     with (folder / "output.txt").open("w") as output:
@@ -83,7 +83,7 @@ def kill_and_resume(folder, samples, total):
     """Returns what each of the two runs logged."""
     first, second = Log(folder, 2), Log(folder, 3)
     with tqdm(total=total, desc="2 ranks", unit=" samples") as bar:
-        with torchrun(2, folder, samples, SMALL, micro_batches=2) as job:
+        with torchrun(2, folder, samples, "--micro-batches=2") as job:
             while job.poll() is None and bar.n < 0.4 * total:
                 bar.update(len(samples_of(first.refresh())) - bar.n)
                 time.sleep(0.02)
@@ -91,7 +91,7 @@ def kill_and_resume(folder, samples, total):
             sys.exit(f"{(folder / 'output.txt').read_text()}\nThe job ended before the kill.")
         first.refresh()
         bar.set_description("killed; 3 ranks")
-        with torchrun(3, folder, samples, LARGE, micro_batches=3) as job:
+        with torchrun(3, folder, samples, "--micro-batches=3", f"--batch-size={LARGE}") as job:
             while job.poll() is None:
                 time.sleep(0.2)
                 bar.update(len(samples_of(kept(first.batches, second.refresh()))) - bar.n)
@@ -100,12 +100,12 @@ def kill_and_resume(folder, samples, total):
     return first.batches, second.refresh()
 
 
-def uninterrupted(texts, order, grows_at):
-    """The weights after a plain loop: one rank, whole batches and the mean loss."""
+def uninterrupted(texts, order, grows_at, seed=0):
+    """The weights after a plain loop: one rank, no workers, whole batches and the mean loss."""
     model, optimizer = untrained()
     plan = order.batch(SMALL).then(order.batch(LARGE), at=grows_at)
-    for indices in tqdm(cr.Sampler(plan), desc="1 rank, to compare", unit=" steps"):
-        batch = collate([(index, texts[index]) for index in indices])
+    loader = Loader(Paragraphs(texts), cr.Sampler(plan), collate_fn=collate, seed=seed)
+    for batch in tqdm(loader, desc="1 rank, to compare", unit=" steps"):
         (model(batch).sum() / batch["tokens"][:, 1:].count_nonzero()).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -143,7 +143,7 @@ def main(folder, samples):
     print(f"""
 Killed    2 ranks × 2 micro-batches with SIGKILL, after step {max(before)}
 Resumed   on 3 ranks × 3 at step {min(after)}, with batches of {LARGE} in place of {SMALL}
-Trained   on {len(trained):,} samples in {max(after)} steps, each exactly once
+Trained   on {len(trained):,} randomly augmented samples in {max(after)} steps, each exactly once
 Scored    {len(scores):,} held-out samples on 3 ranks, each exactly once; loss {loss:.2f}
 Weights   within {gap:.0e} of those of one uninterrupted rank""")
 

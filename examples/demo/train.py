@@ -7,19 +7,19 @@ torchrun --nproc-per-node 2 train.py FOLDER
 
 import argparse
 import json
-import pickle
 import sysconfig
 from contextlib import nullcontext
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.utils.data import DataLoader
 
 import croupier as cr
-from croupier.frameworks.torch import MicroBatches, check_ranks, gather
+from croupier.frameworks.torch import Loader, gather
+
+FIRST_BATCH_SIZE = 32  # of the whole job
 
 
 def read_data(count):
@@ -28,13 +28,26 @@ def read_data(count):
     texts = (text.strip() for file in files for text in file.read_bytes().split(b"\n\n"))
     texts = list(islice((text for text in texts if 2 <= len(text) <= 256), count))
     train, held_out = cr.divide(texts, [9, 1], seed=0)
-    train = train[: len(train) // 32 * 32]  # a tiny last batch would be filled up with repeats
     return texts, train.shuffle(seed=0), held_out
 
 
+class Paragraphs:
+    """As augmentation, a random share of each one's bytes are misprinted."""
+
+    def __init__(self, texts, misprints=0.05):
+        self.texts, self.misprints = texts, misprints
+
+    def __len__(self):
+        return len(self.texts)
+
+    def __getitem__(self, index):
+        tokens = torch.tensor(list(self.texts[index]))
+        is_wrong = torch.rand(len(tokens)) < self.misprints  # the loader has seeded this
+        return index, torch.where(is_wrong, torch.randint_like(tokens, 32, 127), tokens)
+
+
 def collate(samples):
-    indices, texts = zip(*samples, strict=True)
-    rows = [torch.tensor(list(text)) for text in texts]
+    indices, rows = zip(*samples, strict=True)
     return {"indices": indices, "tokens": nn.utils.rnn.pad_sequence(rows, batch_first=True)}
 
 
@@ -63,44 +76,40 @@ def main(folder, samples, batch_size, micro_batches):
     dist.init_process_group("gloo")
     texts, order, held_out = read_data(samples)
     lengths = [len(text) - 1 for text in texts]  # the bytes that are predicted
-    dataset = MicroBatches(list(enumerate(texts)), collate)
     split = cr.Split(lengths, padded=True, micro_batches=micro_batches)
+    sampler = cr.Sampler(order.batch(FIRST_BATCH_SIZE), split=split)
+    loader = Loader(Paragraphs(texts), sampler, collate_fn=collate, num_workers=2)
 
     model, optimizer = untrained()
-    sampler = cr.Sampler(order.batch(batch_size), split=split)
+    parts = {"model": model, "optimizer": optimizer, "loader": loader}
     if (checkpoint := folder / "checkpoint.pt").exists():
-        saved = torch.load(checkpoint)
-        plan = pickle.loads(saved["plan"]).then(order.batch(batch_size), at=saved["sampler"])
-        sampler = cr.Sampler(plan, split=split)
-        sampler.load_state_dict(saved["sampler"])
-        model.load_state_dict(saved["model"])
-        optimizer.load_state_dict(saved["optimizer"])
-    check_ranks(sampler)
+        for name, saved in torch.load(checkpoint).items():
+            parts[name].load_state_dict(saved)
+    if batch_size:
+        sampler.replan(sampler.plan.then(order.batch(batch_size), at=loader.state_dict()))
 
     parallel = nn.parallel.DistributedDataParallel(model)
-    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=list, num_workers=2)
     log = (folder / f"rank-{sampler.rank}-of-{sampler.world_size}.jsonl").open("a", buffering=1)
     for _ in sampler.epochs(1):
-        for step in sampler.track(loader):
-            scale = sampler.world_size / sampler.total(lengths)
-            for number, batch in enumerate(step, 1):
-                with nullcontext() if number == len(step) else parallel.no_sync():
+        for step in loader:
+            for batch, scale in zip(step, sampler.loss_scales(lengths), strict=True):
+                with nullcontext() if batch is step[-1] else parallel.no_sync():
                     (parallel(batch).sum() * scale).backward()
             optimizer.step()
             optimizer.zero_grad()
 
-            done = sampler.state_dict()["position"]  # under a split, it counts steps
-            trained = [index for batch in step for index in batch["indices"]]
+            done = loader.state_dict()["position"]  # under a split, it counts steps
+            counted = compress(step, sampler.loss_scales())  # one of only repeats weighs nothing
+            trained = [index for batch in counted for index in batch["indices"]]
             print(json.dumps({"step": done, "indices": trained}), file=log)
             if sampler.rank == 0 and (done % 20 == 0 or not sampler.remaining):
-                parts = {"model": model, "optimizer": optimizer, "sampler": sampler}
                 saved = {name: part.state_dict() for name, part in parts.items()}
-                torch.save(saved | {"plan": pickle.dumps(sampler.plan)}, folder / "partial.pt")
+                torch.save(saved, folder / "partial.pt")
                 (folder / "partial.pt").replace(checkpoint)  # a kill leaves the old one whole
 
-    scorer, results = cr.Sampler(held_out.batch(batch_size), split=split), []
+    scorer, results = cr.Sampler(held_out.batch(64), split=split), []
     with torch.no_grad():
-        for step in DataLoader(dataset, batch_sampler=scorer, collate_fn=list):
+        for step in Loader(Paragraphs(texts, misprints=0), scorer, collate_fn=collate):
             for batch in step:
                 results += zip(batch["indices"], model(batch).tolist(), strict=True)
     _, scores = gather(scorer, results)
@@ -114,6 +123,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the checkpoint and the logs")
     parser.add_argument("--samples", type=int, default=6000)
-    parser.add_argument("--batch-size", type=int, default=32, help="of the whole job")
+    parser.add_argument("--batch-size", type=int, help="of the whole job, from here on")
     parser.add_argument("--micro-batches", type=int, default=2, help="in each rank's step")
     main(**vars(parser.parse_args()))

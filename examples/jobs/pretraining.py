@@ -2,13 +2,12 @@
 
 torchrun --nproc-per-node 2 pretraining.py FOLDER
 torchrun --nproc-per-node 2 pretraining.py FOLDER --vocabulary 50304 \\
-    --corpus "web/*.idx" web-valid.idx --corpus "books/*.idx" books-valid.idx
+    --corpus web "web/*.idx" web-valid.idx --corpus books "books/*.idx" books-valid.idx
 
 Start it again to resume, on any number of ranks.
 """
 
 import argparse
-import pickle
 import sysconfig
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,11 +16,10 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.utils.data import DataLoader, default_collate
 
 import croupier as cr
 from croupier import tokens
-from croupier.frameworks.torch import MicroBatches, check_ranks, gather
+from croupier.frameworks.torch import Loader, gather
 
 LENGTH, SEQUENCES = 64, 3200  # the tokens of a sequence, and the sequences of the run
 SMALL, LARGE = 16, 32  # the whole job's batch size, before and after the ramp
@@ -60,33 +58,31 @@ class Model(nn.Module):
 
 
 def mixture(sources, weights, batch_size):
-    return cr.mix(sources, weights, size=SEQUENCES).batch(batch_size, drop_last=True)
+    return cr.mix(sources, weights, size=SEQUENCES).batch(batch_size)
 
 
 def first_plan(sources):
     """Even weights, a ramp of the batch size, and five steps left out, as after a loss spike."""
-    weights = cr.cap_weights([1] * len(sources), sources, draws=SEQUENCES, passes=MOST_PASSES)
+    weights = cr.cap_weights(
+        dict.fromkeys(sources, 1), sources, draws=SEQUENCES, passes=MOST_PASSES
+    )
     small, large = mixture(sources, weights, SMALL), mixture(sources, weights, LARGE)
     return small.then(large, at=RAMP).skip(5, at=SPIKE)
 
 
 def reweight(sampler, sources, weights):
     """From the next step on, within the passes that each corpus has left."""
-    passes = sampler.passes()
-    left = [max(MOST_PASSES - passes[source], 0) for source in sources]
+    left = {name: max(MOST_PASSES - passes, 0) for name, passes in sampler.passes().items()}
     weights = cr.cap_weights(weights, sources, draws=sampler.remaining * LARGE, passes=left)
     sampler.replan(sampler.plan.then(mixture(sources, weights, LARGE), at=sampler.state_dict()))
 
 
 @torch.no_grad()
-def validate(model, data):
-    """Each corpus's loss. Rounded, it gives the same weights on any number of ranks."""
-    losses = []
-    for part in data.parts:
-        scorer = cr.Sampler(part.batch(LARGE), split=cr.Split())
-        own = torch.cat([model(batch) for batch in DataLoader(data, batch_sampler=scorer)])
-        losses.append(round(float(np.mean(gather(scorer, own.tolist())[1])), 2))
-    return losses
+def validate(model, data, part):
+    """The loss on one corpus. Rounded, it gives the same weights on any number of ranks."""
+    scorer = cr.Sampler(part.batch(LARGE), split=cr.Split())
+    own = torch.cat([model(batch) for batch in Loader(data, scorer)])
+    return round(float(np.mean(gather(scorer, own.tolist())[1])), 2)
 
 
 def main(folder, corpus, vocabulary, micro_batches):
@@ -94,57 +90,48 @@ def main(folder, corpus, vocabulary, micro_batches):
     folder.mkdir(parents=True, exist_ok=True)
     if not corpus:
         corpus = [
-            (folder / f"{name}-train.ds", folder / f"{name}-valid.ds")
+            (name, folder / f"{name}-train.ds", folder / f"{name}-valid.ds")
             for name in ("code", "docstrings")
         ]
         if dist.get_rank() == 0:
             write_corpora(folder)
         dist.barrier()
-    train, valid = (
-        tokens.Sequences([tokens.read(path) for path in paths], LENGTH, overlap=1)
-        for paths in zip(*corpus, strict=True)
-    )
-    sources = [part.shuffle(seed=0) for part in train.parts]
+    train = tokens.Sequences({name: tokens.read(own) for name, own, _ in corpus}, LENGTH, overlap=1)
+    valid = tokens.Sequences({name: tokens.read(own) for name, _, own in corpus}, LENGTH, overlap=1)
+    sources = {name: part.shuffle(seed=0) for name, part in train.parts.items()}
+    sampler = cr.Sampler(first_plan(sources), split=cr.Split(micro_batches=micro_batches))
+    loader = Loader(train, sampler, num_workers=1)
 
     torch.manual_seed(0)
     model = Model(vocabulary)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
-    saved = torch.load(checkpoint) if (checkpoint := folder / "checkpoint.pt").exists() else None
-    plan = pickle.loads(saved["plan"]) if saved else first_plan(sources)
-    sampler = cr.Sampler(plan, split=cr.Split(micro_batches=micro_batches))
-    parts = {"model": model, "optimizer": optimizer, "sampler": sampler}
-    if saved:
-        if list(sampler.passes()) != sources:
-            raise SystemExit(f"{checkpoint} is of other corpora; give the same, or another folder")
-        for name, part in parts.items():
-            part.load_state_dict(saved[name])
-    check_ranks(sampler)
+    parts = {"model": model, "optimizer": optimizer, "loader": loader}
+    if (checkpoint := folder / "checkpoint.pt").exists():
+        for name, saved in torch.load(checkpoint).items():
+            parts[name].load_state_dict(saved)  # the loader's brings the replans along
 
     parallel = nn.parallel.DistributedDataParallel(model)
-    dataset = MicroBatches(train, default_collate)
-    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=list, num_workers=1)
     for _ in sampler.epochs(1):
-        for step in sampler.track(loader):
-            scale = sampler.world_size / sampler.total()
-            for number, batch in enumerate(step, 1):
-                with nullcontext() if number == len(step) else parallel.no_sync():
+        for step in loader:
+            for batch, scale in zip(step, sampler.loss_scales(), strict=True):
+                with nullcontext() if batch is step[-1] else parallel.no_sync():
                     (parallel(batch).sum() * scale).backward()
             optimizer.step()
             optimizer.zero_grad()
 
-            done = sampler.state_dict()["position"]
+            done = loader.state_dict()["position"]
             if done % 10 and sampler.remaining:
                 continue
-            losses = validate(model, valid)
+            losses = {name: validate(model, valid, part) for name, part in valid.parts.items()}
             if done in FEEDBACK:
                 reweight(sampler, sources, losses)
             elif done == ANNEAL:  # on the last corpus, taken to be the best
-                reweight(sampler, sources, [1] * (len(sources) - 1) + [9])
+                reweight(sampler, sources, dict.fromkeys(sources, 1) | {[*sources][-1]: 9})
             if sampler.rank == 0:
-                passes = [round(each, 2) for each in sampler.passes().values()]
+                passes = {name: round(each, 2) for name, each in sampler.passes().items()}
                 print(f"step {done}: losses {losses}, passes {passes}", flush=True)
                 saved = {name: part.state_dict() for name, part in parts.items()}
-                torch.save(saved | {"plan": pickle.dumps(sampler.plan)}, folder / "partial.pt")
+                torch.save(saved, folder / "partial.pt")
                 (folder / "partial.pt").replace(checkpoint)  # a kill leaves the old one whole
     del parallel  # freed after its group, DDP can hang in gloo
     dist.destroy_process_group()
@@ -154,7 +141,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("folder", type=Path, help="for the checkpoint, and the default corpora")
-    parser.add_argument("--corpus", nargs=2, action="append", metavar=("TRAIN", "VALID"))
+    parser.add_argument("--corpus", nargs=3, action="append", metavar=("NAME", "TRAIN", "VALID"))
     parser.add_argument("--vocabulary", type=int, default=256)
     parser.add_argument("--micro-batches", type=int, default=2, help="in each rank's step")
     main(**vars(parser.parse_args()))

@@ -1,8 +1,12 @@
 """`Loader`, with torch's real workers."""
 
 import copy
+import json
+import multiprocessing
+import os
 import pickle
 import random
+import signal
 import traceback
 from collections import Counter
 from itertools import islice
@@ -10,6 +14,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, IterableDataset, StackDataset, Subset, get_worker_info
@@ -101,15 +106,54 @@ def test_another_seed_or_epoch_gives_other_numbers():
     assert len(numbers.unique()) == 3 * 2 * 4 * 3
 
 
-SPAWNED = {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True}
+def in_steps(rank=0, world_size=1, **options):
+    sampler = cr.Sampler(ORDER.batch(6), split=cr.Split(), rank=rank, world_size=world_size)
+    return Loader(Augmented(), sampler, **options)
+
+
+def die_in_epoch_1(checkpoint):
+    os.setsid()
+    list(loader := in_steps(0, 2, **PERSISTENT))
+    for _ in loader:
+        checkpoint.write_text(json.dumps(loader.state_dict()))
+        os.killpg(0, signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory):
+    """The state that a job of two ranks left."""
+    checkpoint = tmp_path_factory.mktemp("killed") / "state.json"
+    job = multiprocessing.get_context("fork").Process(target=die_in_epoch_1, args=[checkpoint])
+    job.start()
+    job.join(60)
+    assert job.exitcode == -signal.SIGKILL
+    return json.loads(checkpoint.read_text())
+
+
+SPAWNED = {"num_workers": 1, "multiprocessing_context": "spawn"}
+PINNED = {"pin_memory": True}
 
 
 @pytest.mark.parametrize(
-    "workers",
-    [{}, FORKED, PERSISTENT, FORKED | {"pin_memory": True}, SPAWNED | {"pin_memory": True}],
-    ids=str,
+    ("ranks", "stop"),
+    [
+        ([{}, PINNED, FORKED, FORKED | PINNED, PERSISTENT], 3),
+        ([SPAWNED | PINNED | {"persistent_workers": True}], 3),
+        ([{}, SPAWNED, PERSISTENT | PINNED], 2),
+    ],
+    ids=["forked", "spawned once", "spawned"],
 )
-def test_a_resume_gives_the_same_augmentation(workers):
+def test_after_a_kill_other_ranks_and_workers_give_the_same_tensors(killed, ranks, stop):
+    whole, parts = in_steps(), []
+    expected = rows(batch for _ in range(stop) for batch in whole)[5:]
+    for rank, workers in enumerate(ranks):
+        (loader := in_steps(rank, len(ranks), **workers)).load_state_dict(killed)
+        parts.append([batch for _ in loader.sampler.epochs(stop) for batch in loader])
+    assert rows(map(torch.cat, zip(*parts, strict=True))) == expected
+
+
+@any_workers
+def test_a_resume_gives_the_same_augmentation_in_collate_fn_too(workers):
     whole = of_four(collate_fn=mixed_up)
     expected = rows([*whole, *whole])
     stopped = of_four(collate_fn=mixed_up, **FORKED)
@@ -268,6 +312,7 @@ def fails_at_12(loader, error, message):
     with pytest.raises(error, match=message) as raised:
         list(loader)
     traceback.clear_frames(raised.tb)  # torch waits 5 s for each worker that a cycle has held
+    del raised
     assert loader.state_dict()["position"] == 12
 
 
@@ -317,6 +362,15 @@ def test_a_plan_that_only_looks_too_long_is_taken():
     assert [batch["input_ids"].shape for batch in loader] == [(4, 8)] * 10
 
 
+def test_a_plan_of_other_token_files_is_refused(tmp_path):
+    for first, name in enumerate("ab"):
+        np.save(tmp_path / name, np.arange(first, first + 64, dtype=np.uint16))
+    own, other = (tokens.Sequences(tokens.read(tmp_path / f"{name}.npy"), 8) for name in "ab")
+    assert len(list(of_four(own, own.parts[0]))) == 2
+    with pytest.raises(ValueError, match=r"a\.npy"):
+        of_four(other, own.parts[0])
+
+
 class Stream(IterableDataset):
     def __iter__(self):
         yield 0
@@ -362,6 +416,18 @@ def test_restarted_workers_see_a_changed_dataset():
     assert any(flat(rows(loader)))
     loader.restart_workers()
     assert not any(flat(rows(loader)))
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_a_distributed_checkpoint_holds_it_with_its_replans(tmp_path):
+    steps = iter(loader := of_four(**FORKED))
+    next(steps)
+    loader.sampler.replan(ORDER.skip(4, at=12))
+    next(steps)
+    dcp.save({"loader": loader}, checkpoint_id=tmp_path)
+    dcp.load({"loader": (resumed := of_four())}, checkpoint_id=tmp_path)
+    assert rows(resumed) == (rest := rows(steps))
+    assert len(rest) == 3
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])

@@ -7,10 +7,12 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 import croupier as cr
 from croupier.frameworks.torch import (
+    Loader,
     MicroBatches,
     Packed,
     check_ranks,
@@ -18,6 +20,7 @@ from croupier.frameworks.torch import (
     gather,
     mesh_rank,
 )
+from tests.frameworks.augmented import Augmented
 from tests.launch import run
 from tests.plans import flat
 
@@ -54,6 +57,7 @@ def on_four_ranks():
         check_ranks(sampler)
 
     check_gather_under_splits()
+    check_loss_scales(rank)
     check_functions_and_long_plans(rank)
     check_the_meshes_of_accelerate(rank)
 
@@ -73,6 +77,39 @@ def on_four_ranks():
     dist.barrier()
     dist.destroy_process_group()
     print("checked")
+
+
+def trained(plan, group=None, **options):
+    """The weights after two epochs on augmented samples, as one vector."""
+    torch.manual_seed(0)
+    model, sampler = torch.nn.Linear(5, 1, dtype=torch.float64), cr.Sampler(plan, **options)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    parallel = DistributedDataParallel(model, process_group=group) if group else model
+    loader = Loader(Augmented(), sampler)
+    for step in (step for _ in sampler.epochs(2) for step in loader):
+        batches = step if isinstance(step, list) else [step]
+        for batch, scale, repeats in zip(
+            batches, sampler.loss_scales(), sampler.repeats(), strict=True
+        ):
+            losses = parallel(batch).square().ravel()
+            if options.get("remainder") == "pad":
+                losses = losses * ~torch.tensor(repeats)
+            (losses.sum() * scale).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return torch.nn.utils.parameters_to_vector(model.parameters())
+
+
+def check_loss_scales(rank):
+    """The last step has one sample."""
+    order, everyone, pairs = cr.indices(9).shuffle(), dist.group.WORLD, dist.new_subgroups(2)[0]
+    same = partial(torch.testing.assert_close, trained(order, batch_size=4, rank=0, world_size=1))
+    same(trained(order, everyone, batch_size=1))
+    same(trained(order, pairs, batch_size=2, remainder="pad", rank=rank % 2, world_size=2))
+    same = partial(torch.testing.assert_close, trained(order.batch(4), rank=0, world_size=1))
+    for split in [cr.Split(), cr.Split(micro_batches=2), cr.Split(LENGTHS, budget=12)]:
+        same(trained(order.batch(4), everyone, split=split))
+        same(trained(order.batch(4), pairs, split=split, rank=rank % 2, world_size=2))
 
 
 def check_gather_under_splits():

@@ -100,13 +100,20 @@ class Loader(Tracked[Any]):
     def _data_loader(self, jobs: Any, **changes: Any) -> DataLoader[Any]:
         options = {"generator": self._jobs.generator} | self._options | changes
         options |= {"collate_fn": _as_it_is, "worker_init_fn": self._reader.start_worker}
-        return DataLoader(self._reader, batch_size=None, sampler=jobs, **options)  # type: ignore[arg-type]
+        return _DataLoader(self._reader, batch_size=None, sampler=jobs, **options)  # type: ignore[arg-type]
 
 
 def options_of(loader: DataLoader[Any]) -> dict[str, Any]:
     """For `Loader(loader.dataset, sampler, **options_of(loader))`, in place of a host's own."""
     names = inspect.signature(DataLoader).parameters.keys() - {"dataset", "generator", *_CHOOSING}
     return {name: getattr(loader, name) for name in names}
+
+
+class _DataLoader(DataLoader[Any]):
+    def __iter__(self) -> Any:
+        if self.num_workers or self.pin_memory:
+            return super().__iter__()
+        return map(self.dataset.__getitem__, self.sampler)  # all that torch's would do, but quicker
 
 
 class _Jobs:
@@ -128,7 +135,7 @@ class _Jobs:
         done = self._sampler.deal(deal.epoch).steps - deal.steps
         for step, indices in enumerate(steps, steps.first):
             copies = deal.copies(step, rank) if is_seeded else []
-            yield Job(deal.epoch, done + step, indices, deal.positions(step, rank), copies)
+            yield deal.epoch, done + step, indices, deal.positions(step, rank), copies
 
 
 def _require_rows(dataset: Any, plan: Timeline, place: tuple[int, int]) -> None:

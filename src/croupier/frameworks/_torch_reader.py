@@ -21,17 +21,10 @@ class Draw(NamedTuple):
     seed: int | None
 
 
-class Job(NamedTuple):
-    """One step of one rank. `Deal` explains the last two."""
-
-    epoch: int
-    step: int
-    indices: Any
-    positions: Sequence[int]
-    copies: list[list[int]]
-
-
-_drawing: ContextVar[Callable[..., Draw] | None] = ContextVar("drawing", default=None)
+# A rank's step: its epoch, number and indices, and the deal's `positions` and `copies` for it.
+# A named tuple would take several times as long to send to a worker.
+Job = tuple[int, int, Any, Sequence[int], list[list[int]]]
+_drawing: ContextVar[Callable[[], Draw] | None] = ContextVar("drawing", default=None)
 
 
 def current_draw() -> Draw:
@@ -67,7 +60,8 @@ class Reader:
             return self._step(job)
 
     def _step(self, job: Job) -> Any:
-        indices, outer = job.indices, _drawing.set(None)
+        epoch, step, indices, _, _ = job
+        outer = _drawing.set(None)
         try:
             if isinstance(indices, int):
                 return self._collated(self._read(job, [indices], 0, False)[0])
@@ -76,7 +70,7 @@ class Reader:
             rows = (self._read(job, row, at, self._reads_many) for at, row in enumerate(indices))
             return [self._collated(row) for row in rows] if self.nests else self._collated([*rows])
         except Exception as error:
-            error.add_note(f"in step {job.step} of epoch {job.epoch}, of the samples {indices}")
+            error.add_note(f"in step {step} of epoch {epoch}, of the samples {indices}")
             if isinstance(error, StopIteration):  # which would pass for the epoch's end
                 raise RuntimeError(f"StopIteration {', '.join(error.__notes__)}") from error
             raise
@@ -84,39 +78,40 @@ class Reader:
             _drawing.reset(outer)
 
     def _read(self, job: Job, row: list[int], number: int, at_once: bool) -> Any:
-        """The iterator knows which sample is being read, so an unseeded one costs nothing more."""
+        epoch, _, indices, positions, copies = job
         dataset, left = self.dataset, iter(row)
+        if row is not indices or len(positions) == 1:  # the row is cut from one item
+            positions = [positions[number % len(positions)]] * len(row)
+        own: list[int] = []
+        if self.seed is not None:
+            draws = map("draw {} {} {}".format, positions, row, copies[number])
+            own = [seeds.key(self.seed, draw, epoch) >> 1 for draw in draws]
 
-        def draw(purpose: str = "sample") -> Draw:
-            at = len(row) - length_hint(left) - 1
-            position = job.positions[(at if row is job.indices else number) % len(job.positions)]
-            if self.seed is None:
-                return Draw(job.epoch, position, None)
-            purpose = f"{purpose} {position} {row[at]} {job.copies[number][at]}"
-            return Draw(job.epoch, position, seeds.key(self.seed, purpose, job.epoch) >> 1)
+        def draw() -> Draw:
+            at = len(row) - length_hint(left) - 1  # thus an unseeded sample costs nothing more
+            return Draw(epoch, positions[at], own[at] if own else None)
 
         _drawing.set(draw)
         if at_once:
-            return dataset.__getitems__(self._seeded(row))
+            return dataset.__getitems__(_seeded(row, own[-1]) if own else row)
         try:
-            return [dataset[at] for at in (left if self.seed is None else map(self._seeded, left))]
+            return [dataset[index] for index in (map(_seeded, left, own) if own else left)]
         except Exception as error:
             error.add_note(f"in dataset[{row[-length_hint(left) - 1]}]")
             raise
 
     def _collated(self, samples: Any) -> Any:
-        return self.collate(self._seeded(samples, "collate"))
-
-    def _seeded(self, argument: Any, purpose: str = "sample") -> Any:
-        """Sets the generators for a call with it. torch's and NumPy's are one algorithm, and take
-        32 bits each, so they get different ones."""
         if self.seed is not None:
-            seed = _drawing.get()(purpose).seed  # type: ignore[misc]
-            assert seed is not None
-            random.seed(seed)
-            np.random.seed(seed >> 31)
-            torch.default_generator.manual_seed(seed)
-        return argument
+            _seeded(samples, seeds.key(current_draw().seed or 0, "collate") >> 1)
+        return self.collate(samples)
+
+
+def _seeded(argument: Any, seed: int) -> Any:
+    """Sets the generators for a call with it."""
+    random.seed(seed)
+    np.random.seed(seed >> 31)  # torch has the same algorithm, and takes the low 32 bits
+    torch.default_generator.manual_seed(seed)
+    return argument
 
 
 @contextmanager
