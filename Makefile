@@ -4,7 +4,7 @@ PEERS := .venv-bench
 BIN := $(VENV)/bin
 KERNELS := setup.py $(wildcard $(addprefix src/croupier/_kernels/*.,c h pyx pxi))
 
-.PHONY: demo test quick lint docs bench sanitize package
+.PHONY: demo test quick lint docs bench sanitize platforms package
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo/kill_and_resume.py
@@ -25,7 +25,7 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict --quiet
 
-sanitize package: $(VENV)/.dev
+sanitize platforms package: $(VENV)/.dev
 	BIN=$(abspath $(BIN)) scripts/$@
 
 bench: $(PEERS)/.peers
