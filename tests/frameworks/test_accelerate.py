@@ -120,6 +120,7 @@ def test_the_examples_schedule_spans_the_run(outcomes):
 
 
 def test_under_sequence_parallelism_each_rank_has_batches_of_its_own(outcomes):
+    pytest.importorskip("accelerate", "1.16")  # 1.10 has none
     outcomes.check_unbroken("sequence parallel")
 
 

@@ -121,6 +121,7 @@ class BatchIndices(_IndexBatchSamplerWrapper):
 
     def __init__(self, loader: Tracked[Any]) -> None:
         self._sampler, self.batch_size = loader.sampler, loader.batch_sampler.batch_size
+        self.sampler = loader.sampler
         self._flat = loader.flat
         self.seen_batch_indices = self  # type: ignore[assignment]
 

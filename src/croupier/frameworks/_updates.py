@@ -141,9 +141,20 @@ class CroupierCallback(TrainerCallback, ExportableState):
     def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         kwargs["train_dataloader"].settle()
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        loader = kwargs["train_dataloader"]
-        state.epoch = loader.sampler.epoch + (len(loader) - loader.left) / len(loader)
+
+class _Length:
+    """An epoch's batches. The Trainer keeps them in a local variable, and a replan changes them."""
+
+    given = left = 0
+
+    def __eq__(self, batches: object) -> bool:
+        return batches == self.given + self.left
+
+    def __rtruediv__(self, batches: int) -> float:
+        return batches / (self.given + self.left)
+
+    def __mod__(self, accumulation: int) -> int:
+        return 0  # `Updates.take` knows an update's batches
 
 
 class _MicroBatches(list[Any]):
@@ -200,14 +211,13 @@ class UpdatesMixin:
         return loader.sampler.epoch, loader.updates_done * loader.accumulation
 
     def _run_epoch(self, *, epoch: int, **kwargs: Any) -> None:
-        """A replan may move an epoch's end, so the Trainer is told of none, and is stopped."""
-        loader = self._updates
-        kwargs["steps_in_epoch"] = kwargs["num_update_steps_per_epoch"] = sys.maxsize
-        # It corrects `state.epoch` before any other reads it.
-        self.callback_handler.callbacks.sort(key=lambda c: not isinstance(c, CroupierCallback))
+        """A replan may add updates and epochs, so `get_batch_samples` ends each epoch."""
+        loader, self._length = self._updates, _Length()
+        kwargs |= {"steps_in_epoch": self._length, "num_update_steps_per_epoch": sys.maxsize}
         while True:
             loader.set_epoch(epoch)
             loader.lag = self._starts[epoch] + loader.updates_done - self.state.global_step
+            self._length.given = loader.updates_done * loader.accumulation
             self._begin_epoch(kwargs["model"])
             super()._run_epoch(epoch=epoch, **kwargs)  # type: ignore[misc]
             self.control.should_training_stop |= (epoch := epoch + 1) >= max(self._starts)
@@ -256,7 +266,12 @@ class UpdatesMixin:
             batches, items = taken, items.clamp(min=1) if torch.is_tensor(items) else items
         self._weights = deque(map(bool, weights) if _sums_loss(self, items) else weights)
         self._samples_seen += samples
-        return [_MicroBatches(batches)] if self._updates.is_nested else batches, items
+        batches = [_MicroBatches(batches)] if self._updates.is_nested else batches
+        self._length.given, self._length.left = (
+            self._length.given + len(batches),
+            self._updates.left,
+        )
+        return batches, items
 
     def _weighed(self, compute: Any, *args: Any, **kwargs: Any) -> Any:
         loss = compute(*args, **kwargs)

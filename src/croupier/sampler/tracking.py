@@ -60,7 +60,7 @@ class Tracked(Generic[T]):
     def batch_sampler(self) -> Any:
         """Lightning reads it from every loader that has a `sampler`, and DeepSpeed its size."""
         per_step = self.sampler.options.batch_size or 1
-        return SimpleNamespace(batch_size=per_step * self._batching()[0])
+        return SimpleNamespace(sampler=self.sampler, batch_size=per_step * self._batching()[0])
 
     @property
     def worker_init_fn(self) -> Any:

@@ -12,6 +12,7 @@ from tests.frameworks.harness import EPOCHS, LENGTHS, SIZE
 from tests.frameworks.jobs.learner import Learner
 from tests.frameworks.jobs.trial import Model, main
 
+UNEVEN = DataLoaderConfiguration(even_batches=False)  # or 1.10 takes no such batch sampler
 FIVE = cr.indices(5)
 GATHERED = [
     (FIVE, {"batch_size": 1}),
@@ -68,7 +69,7 @@ def train_in_whole_steps(trial):
 
 
 def draw_untracked(trial):
-    accelerator = Accelerator(cpu=True)
+    accelerator = Accelerator(cpu=True, dataloader_config=UNEVEN)
     loader = trial.loader(trial.run.sampler(**trial.options.get("seat", {})))
     for batch in accelerator.prepare(loader):
         trial.receive(batch["index"].tolist())
@@ -112,7 +113,9 @@ def train(trial):
     if "split" in trial.options:
         return train_in_whole_steps(trial)
     accumulation = trial.options.get("accumulation", 1)
-    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulation)
+    accelerator = Accelerator(
+        cpu=True, gradient_accumulation_steps=accumulation, dataloader_config=UNEVEN
+    )
     model = Model(trial)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     model, optimizer, loader = accelerator.prepare(model, optimizer, loader_of(trial, accelerator))
