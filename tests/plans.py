@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import croupier as cr
 from croupier._base.errors import replaying
 
+PUBLIC = {name: getattr(cr, name) for name in cr.__all__}
 DATASET = 64  # every order below draws indices under this
 seeds = st.integers(0, 9) | st.tuples(st.integers(-2, 2**70), st.integers(0, 3))
 sizes = st.integers(0, 24)

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import croupier as cr
-from tests.plans import items_of
+from tests.plans import PUBLIC, items_of
 
 THREE, NAN = cr.indices(3), float("nan")
 PACKS = cr.pack(THREE, [1, 1, 1], 2)
-NAMES = {"np": np, "pd": pd, "pa": pa, "THREE": THREE, "NAN": NAN, "PACKS": PACKS, **vars(cr)}
+NAMES = {"np": np, "pd": pd, "pa": pa, "THREE": THREE, "NAN": NAN, "PACKS": PACKS, **PUBLIC}
 
 WRONG_KIND = {
     "subset(pd.Series([True, False], dtype=object))": "booleans",

@@ -1,5 +1,6 @@
 import ast
 import graphlib
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import croupier as cr
+from croupier import tokens
 
 ROOT = Path(cr.__file__).parent
 MODULES = {
@@ -54,7 +56,17 @@ def test_importing_loads_nothing_that_only_some_jobs_use():
     code = "import sys, croupier; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()
     assert "croupier.sampler" in loaded
-    assert not {"croupier.reporting", "croupier.tokens"} & set(loaded)
+    assert not {"croupier.batches", "croupier.reporting", "croupier.tokens", "json"} & set(loaded)
+
+
+def test_a_saved_plan_opens_in_a_process_that_has_made_none():
+    stream = tokens.Sequences([tokens.Corpus(list(range(99)))], 8).parts[0]
+    plans = [cr.pack(cr.weighted([1, 2]), [1, 1], 2), cr.mix_batches([stream.batch(2)])]
+    saved = pickle.dumps((plans[0], cr.dumps(plans[1])))
+    code = "import pickle, sys, croupier; plan, text = pickle.load(sys.stdin.buffer)\n"
+    code += "print([plan, croupier.loads(text)])"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=saved, timeout=60)
+    assert printed.decode().strip() == repr(plans)
 
 
 def test_every_public_name_is_there_and_no_other():

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 import croupier as cr
 from croupier._base.samples import drawn
 from croupier.public import wrap
-from tests.plans import BATCHES, DATASET, PLANS, flat, items_of, job, quietly, splits
+from tests.plans import BATCHES, DATASET, PLANS, PUBLIC, flat, items_of, job, quietly, splits
 
 epochs = st.integers(0, 4)
 
@@ -180,7 +180,7 @@ def test_a_plan_is_not_iterable_and_prints_as_a_call(kind, data):
     with pytest.raises(TypeError, match="Sampler"):
         iter(plan)
     if "<" not in repr(plan):
-        assert quietly(eval)(repr(plan), vars(cr).copy()) == plan
+        assert quietly(eval)(repr(plan), dict(PUBLIC)) == plan
 
 
 VALUES = [3, 1, 4, 1, 5, 2, 2, 6, 0, 3]

@@ -67,6 +67,8 @@ def test_the_same_samples_cut_differently_count_as_another_result():
         lambda: cr.mix([cr.indices(20).shuffle(), cr.indices(20).shuffle()]),
         lambda: cr.mix([cr.indices(each).shuffle(len(each[0])) for each in (["a"], ["bb"])]),
         lambda: cr.concat([cr.indices(30), cr.indices(10)]),
+        lambda: cr.mix([cr.balanced([0, 1] * 15), cr.balanced([0, 1] * 5)]),
+        lambda: cr.mix([cr.where([True] * 15).shuffle(), cr.weighted([1, 2])]),
         lambda: cr.mix([cr.indices(900).shuffle(), cr.indices(100).shuffle(blocks=10)], [1, 2]),
         lambda: cr.mix([cr.indices(9), cr.indices(3)], [1, 0], size=5, phases={2: [1, 1]}),
         lambda: cr.mix_batches([cr.pack(cr.indices(n), [1] * 9, 2) for n in (9, 4)]),
@@ -93,6 +95,9 @@ def test_sources_may_overlap_on_purpose():
     ]:
         assert len(cr.mix([everything, other])) == 900 + len(other)
     assert len(cr.mix([everything, cr.indices(1000)], [0, 1])) == 1000  # a dataset that has grown
+    moved = cr.parts([2, 3])[1][cr.balanced([0, 1, 1])]
+    for other in (cr.where([0, 0, 0, 1]), cr.weighted([1, 2]), moved):
+        assert len(cr.mix([cr.balanced([0, 1]), other])) == 2 + len(other)
 
 
 @pytest.mark.parametrize("plan", [cr.subset([7, 8, 9]), cr.pack(cr.indices(3), [1] * 3, 1)])

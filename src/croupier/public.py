@@ -13,10 +13,9 @@ from croupier._base.claims import Claim
 from croupier._base.plan import Plan
 from croupier._base.seeds import Seed, check_seed
 from croupier.changes import legs
-from croupier.changes.stage import Place
+from croupier.changes.stage import START, Place
 from croupier.changes.timeline import Timeline
-from croupier.plans.batches import BatchCycle, BatchPlan, Interleaved, whole
-from croupier.plans.by_size import BySize
+from croupier.plans.batches import BatchCycle, BatchPlan, BySize, Interleaved, whole
 from croupier.plans.cached import SortedBy
 from croupier.plans.epochs import AtEpoch, Cycle
 from croupier.plans.order import OrderPlan
@@ -54,7 +53,9 @@ class AnyPlan:
             array([14, 10])
         """
         epoch = checks.count("epoch", epoch)
-        table = self._plan.table(arrays.positions(positions, self.length(epoch)), epoch)
+        places, size = arrays.counts("positions", positions).astype("int64"), self.length(epoch)
+        arrays.refuse("positions", places, places >= size, f"below the epoch's length, {size}")
+        table = self._plan.table(places, epoch)
         return list(table) if self._plan.facts.is_batched else table.samples
 
     def tolist(self, epoch: int = 0) -> list[Any]:
@@ -82,8 +83,7 @@ class AnyPlan:
         checks.instance("new", new, AnyPlan, "make it as you made the plan")
         if isinstance(new, Changed):
             raise ValueError("new has changes of its own; add them to the plan one by one")
-        timeline = Timeline.of(self._plan)
-        return Changed(timeline.added(legs.Change(_place(timeline, at), new._plan)))
+        return self._changed(at, new=new._plan)
 
     @operation
     def skip(self, count: int, *, at: At) -> Changed:
@@ -95,16 +95,14 @@ class AnyPlan:
             >>> cr.indices(6).skip(2, at=1).tolist()
             [0, 3, 4, 5]
         """
-        count, timeline = checks.count("count", count), Timeline.of(self._plan)
-        return Changed(timeline.added(legs.Change(_place(timeline, at), skip=count)))
+        return self._changed(at, skip=checks.count("count", count))
 
     @property
     def changes(self) -> list[Change]:
         """Its changes by place, each with `at`, and either `new` or `skip`."""
-        changes = Timeline.of(self._plan).changes_from((0, 0))
         return [
             Change((*at,), wrap(new), None) if new else Change((*at,), None, skip)
-            for at, new, skip in changes
+            for at, new, skip in timeline_of(self).changes
         ]
 
     def without(self, change: Change) -> AnyPlan:
@@ -118,8 +116,13 @@ class AnyPlan:
         checks.instance("change", change, Change, "give one of the plan's .changes")
         new = None if change.new is None else change.new._plan
         return wrap(
-            Timeline.of(self._plan).without(legs.Change(Place(*change.at), new, change.skip or 0))
+            timeline_of(self).without(legs.Change(Place(*change.at), new, change.skip or 0))
         )
+
+    def _changed(self, at: Any, **change: Any) -> Changed:
+        timeline = timeline_of(self)
+        place = state.place_in(timeline, at) if isinstance(at, Mapping) else _place(at)
+        return Changed(timeline.added(legs.Change(place, **change)))
 
     def _with_files(self, files: list[dict[str, Any]]) -> Self:
         """For `replay`."""
@@ -267,8 +270,7 @@ class Order(AnyPlan):
             array([2, 5, 8])
         """
         if isinstance(positions, slice):
-            given = {"start": positions.start, "stop": positions.stop, "step": positions.step}
-            ends = slice(*(_optional_integer(f"a slice's {name}", given[name]) for name in given))
+            ends = slice(*(_end(positions, name) for name in ("start", "stop", "step")))
             return Order(Slice(Call(Order.__getitem__, self._plan.call, ends), self._plan, ends))
         remedy = "order.take(positions) gives items, and order[cr.subset(positions)] an order"
         checks.instance("an order's subscript, unless it is a slice,", positions, Order, remedy)
@@ -328,7 +330,7 @@ class Changed(AnyPlan):
     @property
     def skipped(self) -> list[int]:
         """The samples that `oversize="skip"` leaves out in any stage, sorted."""
-        batched = (each for each in self._plan.in_force_from((0, 0)) if isinstance(each, BatchPlan))
+        batched = (each for each in self._plan.in_force_from(START) if isinstance(each, BatchPlan))
         return sorted({sample for plan in batched for sample in plan.skipped})
 
     if not TYPE_CHECKING:  # or mypy would let any attribute pass
@@ -359,6 +361,10 @@ def plan_of(name: str, plan: AnyPlan) -> Plan:
     return plan._plan
 
 
+def timeline_of(plan: AnyPlan) -> Timeline:
+    return Timeline.of(plan_of("plan", plan))
+
+
 def order_of(name: str, order: Order) -> OrderPlan:
     checks.instance(name, order, Order, "make one with cr.indices(size) or cr.subset(indices)")
     return order._plan
@@ -370,18 +376,15 @@ def batches_of(name: str, batches: Batches) -> BatchPlan:
     return batches._plan
 
 
-def _optional_integer(name: str, value: object) -> int | None:
-    return None if value is None else checks.integer(name, value)
+def _end(ends: slice, name: str) -> int | None:
+    value = getattr(ends, name)
+    return None if value is None else checks.integer(f"a slice's {name}", value)
 
 
-def _place(timeline: Timeline, at: Any) -> Place:
-    if isinstance(at, Mapping):
-        return state.place_in(timeline, at)
+def _place(at: Any) -> Place:
     if not checks.is_many(at):
         return Place(0, checks.count("at", at))
     if len(at) != 2:
-        raise ValueError(
-            f"at must be a position, (epoch, position) or a state; got {checks.show(at)}"
-        )
+        raise ValueError(f"at must be a position, (epoch, position) or a state: {checks.show(at)}")
     epoch, position = at
     return Place(checks.count("at's epoch", epoch), checks.count("at's position", position))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from croupier._base import arrays, checks, errors, graph
-from croupier._base.call import replay
+from croupier._base.call import replaced, replay
+from croupier._base.plan import Plan
 from croupier.changes.legs import Change
 from croupier.changes.timeline import Timeline
-from croupier.public import AnyPlan, plan_of, wrap
-from croupier.text.parsing import ChangeLine, Line, Text
+from croupier.public import AnyPlan, plan_of, timeline_of, wrap
+from croupier.text.parsing import PLANS, Line, Text
 from croupier.text.writing import Writer, array_text, function_text
 
 _MOST_DEPTH, _MOST_CALLS = 100, 10**6
@@ -30,8 +31,8 @@ def dumps(plan: AnyPlan) -> str:
          {"skip": 2, "at": [0, 4]}
         ]}
     """
-    timeline = Timeline.of(plan_of("plan", plan))
-    return Writer(timeline.base.call, timeline.changes_from((0, 0))).text()
+    timeline = timeline_of(plan)
+    return Writer(timeline.base.call, timeline.changes).text(timeline.changes)
 
 
 def loads(text: str, *, given: Iterable[Any] = ()) -> AnyPlan:
@@ -50,21 +51,10 @@ def loads(text: str, *, given: Iterable[Any] = ()) -> AnyPlan:
         ValueError: The text is not one of a plan, or something is not given. It says where.
     """
     if not isinstance(text, str):
-        raise TypeError(
-            f"text must be a string, got {checks.show(text)}; of a state, give ['plan']"
-        )
+        raise TypeError(f"text must be a string, such as state['plan']; got {checks.show(text)}")
     parsed, builder = Text(text), Builder(given)
-    timeline = Timeline(plan_of("plan", builder.plan(parsed.base)))
-    changes = [builder.change(line) for line in parsed.changes if not line.is_removed]
-    return wrap(with_changes(timeline, changes))
-
-
-def with_changes(timeline: Timeline, changes: list[Change]) -> Timeline:
-    try:
-        with errors.replaying():
-            return timeline.with_changes(changes)
-    except (ArithmeticError, MemoryError, RecursionError) as error:
-        raise ValueError(f"the changes are too large to make: {error!r}") from None
+    changes = [line.change for line in parsed.changes if not line.is_removed]
+    return wrap(builder.changed(timeline_of(builder.plan(parsed.base)), changes))
 
 
 class Builder:
@@ -77,8 +67,17 @@ class Builder:
         self._unread, self._remedy = self._texts(values), remedy
         self._found: dict[str, list[Any]] = {}
 
-    def change(self, line: ChangeLine) -> Change:
-        return Change(line.at, plan_of("new", self.plan(line.new)) if line.new else None, line.skip)
+    def changed(self, timeline: Timeline, changes: Iterable[Change]) -> Timeline:
+        """With these in place of its own. Their `new` may be a line."""
+        made = [each._replace(new=replaced(each.new, Line, self._inside)) for each in changes]
+        try:
+            with errors.replaying():
+                return timeline.with_changes(made)
+        except (ArithmeticError, MemoryError, RecursionError) as error:
+            raise ValueError(f"the changes are too large to make: {error!r}") from None
+
+    def _inside(self, line: Line) -> Plan:
+        return plan_of("then", self.plan(line))
 
     def plan(self, root: Line) -> AnyPlan:
         if root.depth > _MOST_DEPTH or root.calls > _MOST_CALLS:
@@ -89,23 +88,18 @@ class Builder:
         unmade = graph.bottom_up(root, lambda line: () if line in self._plans else line.inputs)
         for line in (each for each in unmade if each not in self._plans):
             try:
-                options = {
-                    key: self._value(line, key, each) for key, each in line.arguments.items()
-                }
+                options = {key: self._value(line, key) for key in line.arguments}
                 first = [options.pop("of")] if "of" in options else []
-                self._plans[line] = replay(line.name, bool(first), tuple(first), options)
+                self._plans[line] = replay(line.name, bool(first), first, options)
             except Exception as error:  # the arguments may be anything
                 cause = checks.printable(str(error) or repr(error), 1000)
                 raise ValueError(f"{checks.show(line.label)} ({line.name}): {cause}") from None
         return self._plans[root]
 
-    def _value(self, line: Line, key: str, value: Any) -> Any:
-        if isinstance(value, Line):
-            return self._plans[value]
-        if key in ("orders", "plans"):
-            if isinstance(value, dict):
-                return {name: self._plans[each] for name, each in value.items()}
-            return [self._plans[each] for each in value]
+    def _value(self, line: Line, key: str) -> Any:
+        value = line.arguments[key]
+        if key in PLANS:
+            return replaced(value, Line, self._plans.get)
         if key in ("phases", "batch_size") and isinstance(value, dict):
             return {int(number): each for number, each in value.items()}
         if key != "name" and isinstance(value, str) and value.startswith("<"):
@@ -128,14 +122,14 @@ class Builder:
         """Each as it would stand in a text. An array may be numbers there, or labels' codes."""
         for value in values:
             if isinstance(value, AnyPlan):
-                calls = list(
-                    graph.bottom_up(plan_of("given", value).call, lambda call: call.inputs)
-                )
+                calls = [*plan_of("given", value).call.walk()]
                 self._named |= {c.options["name"]: c.args[0] for c in calls if "name" in c.options}
                 held = {id(each): each for call in calls for each in call.arguments.values()}
                 yield from ((array_text(a), a) for a in held.values() if isinstance(a, np.ndarray))
             elif callable(value):
                 yield function_text(value), value
+            elif not checks.is_many(value):
+                raise ValueError(f"given holds {checks.show(value)}; write given=[array]")
             else:
                 with suppress(TypeError, ValueError):
                     numbers = arrays.amounts("given", value, ndim=np.ndim(value))

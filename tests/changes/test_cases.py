@@ -9,7 +9,7 @@ import pytest
 
 import croupier as cr
 from croupier import tokens
-from tests.plans import flat, job
+from tests.plans import PUBLIC, flat, job
 
 I = cr.indices  # noqa: E741
 a, b = cr.parts([100, 100])
@@ -85,9 +85,7 @@ CASES = {
 def test_worked_examples(name):
     plan, *epochs = CASES[name]
     assert [plan.tolist(epoch) for epoch in range(len(epochs))] == epochs
-    assert (
-        eval(repr(plan), vars(cr).copy()) == plan if "<" not in repr(plan) else "then" in repr(plan)
-    )
+    assert eval(repr(plan), dict(PUBLIC)) == plan if "<" not in repr(plan) else "then" in repr(plan)
 
 
 def test_a_plan_that_equals_the_one_in_force_changes_no_item():
@@ -124,6 +122,13 @@ def test_passes_count_sources_that_have_gone_and_are_yet_to_come():
     assert sampler.passes() == {a: 0.04, b: 0.05}
     assert cr.Sampler(mix([a], [1]).then(mix([b], [1]), at=4)).passes() == {a: 0, b: 0}
     assert cr.Sampler(RAMP).passes() == {}
+
+
+def test_thousands_of_sources_are_replaced_with_one_look_at_each(monkeypatch):
+    looks, samples = [], type(a._plan).samples
+    monkeypatch.setattr(type(a._plan), "samples", lambda own: looks.append(own) or samples(own))
+    parts = cr.parts([2] * 2000)
+    assert len(cr.mix(parts[:1000]).then(cr.mix(parts[1000:]), at=5)) == len(looks) == 2000
 
 
 def test_a_state_knows_only_the_changes_before_it():

@@ -20,7 +20,8 @@ def test_the_sources():
 
 @given(st.lists(simple, max_size=3), epochs)
 def test_concat(orders, epoch):
-    assert items_of(cr.concat(orders), epoch) == flat([items_of(each, epoch) for each in orders])
+    joined = quietly(cr.concat)(orders)
+    assert items_of(joined, epoch) == flat([items_of(each, epoch) for each in orders])
 
 
 @given(simple, per_sample(3, least=-3), st.booleans(), epochs)

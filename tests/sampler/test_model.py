@@ -194,10 +194,7 @@ class Job(RuleBasedStateMachine):
         assert self.found == self.place
         assert all(each.state_dict() == self.samplers[0].state_dict() for each in self.samplers)
         twin = pickle.loads(pickle.dumps(self.samplers[0]))
-        ours, its = self.samplers[0].state_dict(), twin.state_dict()
-        for state in (ours, its):  # a pickle forgets what a function has made of later epochs
-            state["plan"] = json.loads(state["plan"]) | {"made": None}
-        assert its == ours
+        assert twin.state_dict() == self.samplers[0].state_dict()
 
 
 TestJob = Job.TestCase

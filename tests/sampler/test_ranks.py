@@ -66,7 +66,7 @@ def test_a_process_group_wins_and_may_not_contradict_an_earlier_use(monkeypatch)
         dist.destroy_process_group()
 
 
-@pytest.mark.parametrize("name", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"])
+@pytest.mark.parametrize("name", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "HOROVOD_SIZE"])
 def test_a_launcher_that_tells_no_rank_is_refused(name, monkeypatch):
     monkeypatch.setenv(name, "2")
     with pytest.raises(RuntimeError, match=f"{name}=2.*rank and world_size"):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -107,11 +108,13 @@ def test_a_replan_with_a_large_array_needs_it_in_the_scripts_plan():
             """"books": shuffle's seed is 0 in the state, 1""",
         ),
         (mixed(books=PARTS["books"]), r'"books": shuffle\(...\) in the state, indices\(...\) here'),
+        (cr.mix(dict(reversed(SOURCES.items())), [2, 1], size=240).batch(4), r"weights\[0\] is 1"),
+        (cr.mix({"web": SOURCES["web"]}).batch(4), r"\['web', 'books'\] in the state, \['web'\] h"),
         (mixed(), "saved after a then at position 20 of epoch 0, but the plan has no change"),
         (mixed().then(mixed(size=9), at=20), "then at position 20.*size is 8 in the state, 9 here"),
         (SCRIPT.skip(1, at=4), "saved without the skip of 1 at position 4"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_refusal_says_what_differs(plan, cause):
     with pytest.raises(cr.StateError, match=cause):
@@ -142,8 +145,47 @@ def test_a_function_that_is_not_pure_is_refused_at_a_resume(pure_until):
     list(sampler := cr.Sampler(plan(1)))
     next(iter(sampler))
     assert list(resumed(sampler, plan(1))) == plan(1).tolist(1)[1:]
-    with pytest.raises(cr.StateError, match=rf"make\({pure_until}\) of 'mine'"):
+    with pytest.raises(cr.StateError, match=r"make\(1\) of 'mine'"):
         resumed(sampler, plan(2))
+
+
+@pytest.mark.parametrize("above", [lambda order: order.cycle(90), lambda it: cr.mix([it], size=90)])
+def test_so_is_a_seeded_generator_beneath_other_epochs(above):
+    def plan(generator):
+        return above(cr.order_from(lambda epoch: generator(epoch).permutation(10), name="mine"))
+
+    def stateful():
+        random = np.random.default_rng(0)
+        return plan(lambda _: random)
+
+    pure = plan(np.random.default_rng)
+    assert list(resumed(trained(45, pure), pure)) == pure.tolist()[45:]
+    with pytest.raises(cr.StateError, match="another result"):
+        resumed(trained(45, stateful()), stateful())
+
+
+def shuffled_by(generator, epoch):
+    return generator.permutation(40)
+
+
+def test_and_a_generator_that_is_pickled_with_the_sampler():
+    plan = cr.order_from(partial(shuffled_by, np.random.default_rng(0)), name="mine")
+    with pytest.raises(ValueError, match="another result"):
+        pickle.loads(pickle.dumps(trained(5, plan)))
+
+
+def test_a_named_source_that_cannot_carry_on_is_told_so():
+    old, new = (cr.mix({"web": cr.weighted(weights)}) for weights in ([1, 2, 3], [1, 2, 0]))
+    with pytest.raises(ValueError, match=r"weight 0.*same samples in every epoch"):
+        old.then(new, at=1)
+
+
+def test_a_state_is_checked_against_the_past_of_a_plan_that_shares_the_samplers():
+    sampler = trained(5, script := mixed().skip(1, at=1))
+    state = sampler.state_dict()
+    assert script.skip(1, at=state).skip(1, at=state) == script.skip(1, at=5).skip(1, at=5)
+    with pytest.raises(cr.StateError, match="saved without"):
+        script.skip(1, at=3).skip(1, at=state)
 
 
 WEBS = st.sets(st.integers(0, 11), min_size=1).map(

@@ -5,6 +5,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -77,6 +78,8 @@ def test_large_arrays_and_functions_must_be_given(argument):
     assert cr.loads(text, given=[ROWS, print, value]) == make(value)
     with pytest.raises(ValueError, match=f"{argument} is <.*pass it in given"):
         cr.loads(text, given=[ROWS, print])
+    with pytest.raises(ValueError, match=r"given=\[array\]"):
+        cr.loads(text, given=ROWS)
 
 
 def test_functions_of_one_name_are_told_apart_by_the_plans_names():
@@ -97,6 +100,7 @@ def text_of(*calls):
 
 
 ONE = {"id": "0", "call": "indices", "size": 1}
+VARYING = cr.pack(cr.indices(3).shuffle(), [1, 2, 3], 3, window=2).cycle(5)
 
 
 def chain(count, call):
@@ -117,6 +121,7 @@ def chain(count, call):
         (lambda: text_of(ONE | {"\x1b[2J": 1}), r"\\x1b\[2J"),
         (lambda: chain(101, lambda of: {"call": "shuffle", "of": of}), "nests 102 deep"),
         (lambda: chain(60, lambda of: {"call": "concat", "orders": [of, of]}), "limits are"),
+        (lambda: cr.dumps(VARYING.skip(1, at=1)).replace("[0, 1]", f"[{2**60}, 1]"), "ahead"),
     ],
 )
 def test_a_bad_text_is_refused_with_its_place(text, cause):
@@ -169,6 +174,7 @@ def test_names_change_no_order_and_stay_with_the_plan():
         list(sampler := cr.Sampler(plan.batch(4)))
         assert sampler.passes() == {"web": 1, "books": 1}
         assert [each.name for each in cr.report(sampler).sources] == ["web", "books"]
+    assert cr.mix(parts, pd.Series({"books": 1, "web": 3})) == cr.mix(parts, pd.Series([3, 1]))
     batches = cr.mix_batches({name: part.batch(5) for name, part in parts.items()})
     assert list(cr.Sampler(batches).passes()) == ["web", "books"]
     capped = cr.cap_weights({"web": 1, "books": 1}, parts, draws=40, passes={"web": 9, "books": 1})

@@ -12,20 +12,18 @@ from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from croupier._base.checks import MAX_SIZE, holdable, is_many, show
 
+_T = TypeVar("_T", bound=np.generic)
+NDArray: TypeAlias = np.ndarray[Any, np.dtype[_T]]  # numpy.typing is slow to import
 Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
 Numbers: TypeAlias = NDArray[Any]  # float64, or the narrowest dtype that holds its whole numbers
 ArrayLike: TypeAlias = Any  # a list, array, memory map, pandas or Arrow column, or CPU tensor
 _READ_AS_THEY_ARE = (list, tuple, range, str, bytes, memoryview)
-_T = TypeVar("_T", bound=np.generic)
 
 CHUNK = 2**15  # enough to hide the cost of a call, and small enough to stay in the cache
-
-
 _SHARED: weakref.WeakValueDictionary[object, NDArray[Any]] = weakref.WeakValueDictionary()
 
 
@@ -71,11 +69,9 @@ def counts(name: str, values: ArrayLike) -> Numbers:
     if whole.dtype.kind == "f":
         bad = (whole != np.floor(whole)) | (whole >= MAX_SIZE)
         refuse(name, array, bad, "whole numbers up to 2**62")
-    return (
-        amounts(name, _exact(values, array).astype(np.int64))
-        if _is_rounded(values, array)
-        else whole
-    )
+    if _is_rounded(values, array):
+        return amounts(name, _exact(values, array).astype(np.int64))
+    return whole
 
 
 def mask(name: str, values: ArrayLike) -> NDArray[np.bool_]:
@@ -172,12 +168,6 @@ def _encode_by_sort(values: NDArray[Any], least: int) -> tuple[Ints, Codes]:
     codes = np.empty(len(values), np.int32)
     codes[packed & (2**31 - 1)] = np.cumsum(is_new, dtype=np.int32) - np.int32(1)
     return ordered[is_new] + least, codes
-
-
-def positions(values: ArrayLike, size: int) -> Ints:
-    array = counts("positions", values).astype(np.int64)
-    refuse("positions", array, array >= size, f"below the epoch's length, {size}")
-    return array
 
 
 def picked(name: str, values: ArrayLike, samples: Ints) -> Numbers:

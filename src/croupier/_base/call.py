@@ -10,6 +10,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +27,7 @@ _Step: TypeAlias = tuple[str, bool, tuple[Any, ...], dict[str, Any]]
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 OPERATIONS: dict[str, Callable[..., Any]] = {}  # all that a saved plan may call
+LOADERS: dict[str, Callable[[str], object]] = {}  # each enters one that is not imported yet
 _NAMES: dict[Callable[..., Any], str] = {}
 
 
@@ -34,6 +36,12 @@ def operation(function: _F, name: str = "") -> _F:
     _NAMES[function] = name or function.__name__
     OPERATIONS[_NAMES[function]] = function
     return function
+
+
+def operation_named(name: str) -> Callable[..., Any] | None:
+    if name not in OPERATIONS and name in LOADERS:
+        LOADERS[name](name)
+    return OPERATIONS.get(name)
 
 
 class Call:
@@ -66,15 +74,20 @@ class Call:
 
     @property
     def name(self) -> str:
-        return _NAMES[self.function]
+        return _NAMES.get(self.function, "view")
 
     @property
     def is_method(self) -> bool:
         return "self" in _defaults(self.function)
 
     @property
+    def given(self) -> list[Any]:
+        """`args` as they were given: sources that have names are in a dict."""
+        return [self.named(each) if isinstance(each, list) else each for each in self.args]
+
+    @property
     def arguments(self) -> dict[str, Any]:
-        return dict(zip(_defaults(self.function), self.args, strict=False)) | self.options
+        return dict(zip(_defaults(self.function), self.given, strict=False)) | self.options
 
     def named(self, values: list[Any]) -> Any:
         """One for each source: by name, if they have names."""
@@ -83,16 +96,19 @@ class Call:
     @property
     def inputs(self) -> list[Call]:
         """The plans among the arguments."""
-        values = (each for arg in self.args for each in (arg if isinstance(arg, list) else [arg]))
+        values = [each for arg in self.args for each in (arg if isinstance(arg, list) else [arg])]
         return [value for value in values if isinstance(value, Call)]
+
+    def walk(self, is_done: Callable[[Call], object] = lambda _: False) -> Iterator[Call]:
+        """Each call beneath this one that is not done, after its inputs; and then this one."""
+        return graph.bottom_up(self, lambda call: itertools.filterfalse(is_done, call.inputs))
 
     @property
     def fingerprint(self) -> str:
         if not self._fingerprint:
-            for call in graph.bottom_up(self, Call._unhashed_inputs):
+            for call in self.walk(attrgetter("_fingerprint")):
                 digest = sha256()
-                for piece in _encode([call.name, call.args, call.options]):
-                    digest.update(piece)
+                _encode([call.name, call.args, call.options], digest.update)
                 call._fingerprint = digest.hexdigest()[:32]
         return self._fingerprint
 
@@ -106,35 +122,19 @@ class Call:
 
     def steps(self) -> list[_Step]:
         """This call and all those beneath it, as a flat list for `rebuild`."""
-        places: dict[int, Earlier] = {}
-
-        def flat(value: Any) -> Any:
-            if isinstance(value, list):
-                return [flat(each) for each in value]
-            return places[id(value)] if isinstance(value, Call) else value
-
-        steps: list[_Step] = []
-        for call in graph.bottom_up(self, lambda call: call.inputs):
-            places[id(call)] = Earlier(len(steps))
-            args = [
-                call.named(each) if isinstance(each, list) else each
-                for each in map(flat, call.args)
-            ]
-            steps.append((call.name, call.is_method, tuple(args), call.options | call.notes))
-        return steps
+        places = {call: Earlier(place) for place, call in enumerate(self.walk())}
+        return [
+            (c.name, c.is_method, (*replaced(c.given, Call, places.get),), c.options | c.notes)
+            for c in places
+        ]
 
     def __repr__(self) -> str:
         root: str | Call = self
         pieces = graph.leaves(root, lambda piece: None if isinstance(piece, str) else piece._text())
         return "".join(map(str, pieces))
 
-    def _unhashed_inputs(self) -> Iterator[Call]:
-        return (call for call in self.inputs if not call._fingerprint)
-
     def _text(self) -> _Text:
-        args = [
-            _display(self.named(each) if isinstance(each, list) else each) for each in self.args
-        ]
+        args = [_display(each) for each in self.given]
         args += [_display(value, f"{name}=") for name, value in self.options.items()]
         if self.is_method:
             yield from args.pop(0)
@@ -142,6 +142,15 @@ class Call:
             yield from _joined("[", args, "]")
         else:
             yield from _joined(f"{'.' * self.is_method}{self.name}(", args, ")")
+
+
+def replaced(value: Any, kind: Any, by: Callable[[Any], Any]) -> Any:
+    """With `by(each)` for each value of that kind, also within lists and dicts."""
+    if isinstance(value, list):
+        return [replaced(each, kind, by) for each in value]
+    if isinstance(value, dict):
+        return {key: replaced(each, kind, by) for key, each in value.items()}
+    return by(value) if isinstance(value, kind) else value
 
 
 # Saved plans name the next three, so they must stay here as they are.
@@ -153,22 +162,17 @@ class Earlier(int):
 
 def rebuild(steps: list[_Step]) -> Any:
     plans: list[Any] = []
-
-    def whole(value: Any) -> Any:
-        if isinstance(value, list):
-            return [whole(each) for each in value]
-        if isinstance(value, dict):
-            return {name: whole(each) for name, each in value.items()}
-        return plans[value] if isinstance(value, Earlier) else value
-
     for name, is_method, args, options in steps:
-        plans.append(replay(name, is_method, tuple(map(whole, args)), options))
+        given = replaced([*args], Earlier, plans.__getitem__)
+        plans.append(replay(name, is_method, given, options))
     return plans[-1]
 
 
-def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def replay(name: str, is_method: bool, args: Sequence[Any], options: dict[str, Any]) -> Any:
     with replaying():
-        if is_method != ("self" in _defaults(function := OPERATIONS[name])):
+        if not (function := operation_named(name)):
+            raise ValueError(f"this release has no plan called {name!r}; upgrade croupier")
+        if is_method != ("self" in _defaults(function)):
             raise TypeError("it takes no plan as `of`" if is_method else "it needs a plan as `of`")
         if is_method:  # orders and batches each have their own `cycle`
             function, args = getattr(args[0], name), args[1:]
@@ -179,38 +183,36 @@ def replay(name: str, is_method: bool, args: tuple[Any, ...], options: dict[str,
 def _view() -> None: ...
 
 
-_NAMES[_view] = "view"
-
-
 @functools.cache
 def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
     return {name: each.default for name, each in inspect.signature(function).parameters.items()}
 
 
-def _encode(value: Any) -> Iterator[bytes]:
-    """Bytes that tell any two different values apart."""
-    if value is None or isinstance(value, int):
-        yield b"none;" if value is None else f"int {value:#x};".encode()
+def _encode(value: Any, write: Callable[[bytes], object]) -> None:
+    """Writes bytes that tell any two different values apart."""
+    if isinstance(value, Call):
+        write(f"plan {value.fingerprint};".encode())
+    elif isinstance(value, list | tuple):
+        write(f"list {len(value)};".encode())
+        for item in value:
+            _encode(item, write)
+    elif value is None or isinstance(value, int):
+        write(b"none;" if value is None else f"int {value:#x};".encode())
     elif isinstance(value, float):
-        yield f"float {value.hex()};".encode()
+        write(f"float {value.hex()};".encode())
     elif isinstance(value, str):
-        yield f"str {value.encode(errors='surrogatepass').hex()};".encode()
+        write(f"str {value.encode(errors='surrogatepass').hex()};".encode())
     elif isinstance(value, np.ndarray):
         dtype = {"f": "<f8", "b": "|b1"}.get(value.dtype.kind, "<i8")
-        yield f"array {dtype} {','.join(map(str, value.shape))};".encode()
-        yield from (value[chunk].astype(dtype).tobytes() for chunk in chunks(len(value)))
+        write(f"array {dtype} {','.join(map(str, value.shape))};".encode())
+        for chunk in chunks(len(value)):
+            write(value[chunk].astype(dtype).tobytes())
     elif isinstance(value, slice):
-        yield from _encode([value.start, value.stop, value.step])
+        _encode([value.start, value.stop, value.step], write)
     elif isinstance(value, dict):
-        yield from _encode([[name, value[name]] for name in sorted(value)])
-    elif isinstance(value, list | tuple):
-        yield f"list {len(value)};".encode()
-        for item in value:
-            yield from _encode(item)
-    elif callable(value):
-        yield b"function;"  # the name given beside it stands for it
+        _encode([[name, value[name]] for name in sorted(value)], write)
     else:
-        yield f"plan {value.fingerprint};".encode()
+        write(b"function;")  # the name given beside it stands for it
 
 
 def _display(value: Any, prefix: str = "") -> _Text:

@@ -125,6 +125,8 @@ def named(name: str, values: Iterable[T] | Mapping[str, T]) -> tuple[list[str], 
 
 def by_name(name: str, values: Any, names: Sequence[str]) -> Any:
     """A dict of numbers as a list in the sequence of the sources' names. A list stays as it is."""
+    if names and hasattr(values, "iloc") and any(isinstance(key, str) for key in values.index):
+        values = dict(values)  # a pandas Series, as groupby makes, has a sequence of its own
     if not isinstance(values, Mapping):
         return values
     if values.keys() != set(names):

@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from croupier import _kernels
-from croupier._base.arrays import Ints, Numbers
+from croupier._base.arrays import Ints, NDArray, Numbers
 
 
 def offsets_of(sizes: Numbers) -> Ints:

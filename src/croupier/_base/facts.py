@@ -1,9 +1,8 @@
 """What is known of a plan without reading it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ class Limit(NamedTuple):
     most: float | None = None
 
     @staticmethod
-    def common(limits: Iterable[Limit]) -> Limit:
+    def common(limits: Iterable["Limit"]) -> "Limit":
         """As much of a limit as they all have alike."""
         lengths, most = next(limits := iter(limits), Limit())
         for each in limits:
@@ -53,25 +52,26 @@ class Facts(NamedTuple):
     names: Mapping[Any, str] = {}  # of those that have one; of two with one name, the later is last
 
     @staticmethod
-    def of(inner: Facts | None, parts: Sequence[Facts], **own: Any) -> Facts:
+    def of(inner: "Facts | None", parts: Sequence["Facts"], **own: Any) -> "Facts":
         parts = [inner, *parts] if inner else parts
-        if len(parts) == 1:
-            inherited = Facts._make(_OWN + parts[0][len(_OWN) :])
-        else:
-            inherited = Facts(
-                bound=max((part.bound for part in parts), default=0),
-                limit=Limit.common(part.limit for part in parts),
-                min_size=min((part.min_size for part in parts), default=1),
-                drops_last=any(part.drops_last for part in parts),
-                repeats=any(part.repeats for part in parts),
-                epochs=min((part.epochs for part in parts), default=math.inf),
-                held=sum(part.held for part in parts),
-                claims=joined([part.claims for part in parts]),
-                makers=tuple({maker: None for part in parts for maker in part.makers}),
+        first = parts[0][-len(_INHERITED) :] if parts else ()
+        inherited: dict[str, Any] = dict(zip(_INHERITED, first, strict=False))
+        if not inner:
+            inherited |= {"sources": (), "names": {}}
+        if len(parts) > 1:
+            each: Any = Facts._make(zip(*parts, strict=True))  # a tuple for each field
+            inherited.update(
+                bound=max(each.bound),
+                limit=Limit.common(each.limit),
+                min_size=min(each.min_size),
+                drops_last=any(each.drops_last),
+                repeats=any(each.repeats),
+                epochs=min(each.epochs),
+                held=sum(each.held),
+                claims=joined(each.claims),
+                makers=tuple(dict.fromkeys(chain(*each.makers))),
             )
-        mixed = {"sources": inner.sources, "names": inner.names} if inner else _UNMIXED
-        return inherited._replace(**mixed | own)
+        return Facts(**inherited | own)
 
 
-_UNMIXED: dict[str, Any] = {"sources": (), "names": {}}
-_OWN = Facts()[: Facts._fields.index("bound")]
+_INHERITED = Facts._fields[Facts._fields.index("bound") :]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,7 +13,7 @@ from croupier._base.samples import Samples
 from croupier._base.table import Part, Table, search
 
 
-class Plan(ABC):
+class Plan:  # no ABC, whose `isinstance` is slow
     """What each epoch holds, for the whole job. Users hold it in an `Order` or `Batches`."""
 
     def __init__(

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from croupier._base.arrays import Ints, chunks
+from croupier._base.arrays import Ints, NDArray, chunks
 
 Samples: TypeAlias = Iterator["range | Ints"]  # a set of indices, in pieces that may overlap
 

@@ -13,6 +13,7 @@ from croupier._base.facts import Facts
 from croupier._base.table import Part, Table
 
 _PATIENCE = 1000  # empty epochs in a row after which a stream is taken to have ended
+_MOST_COUNTED = 10**7
 
 
 class Epochs(Protocol):
@@ -58,6 +59,11 @@ class Stream:
                     f"{self._plan!r} has no batch in {_PATIENCE} epochs in a row, "
                     "so it cannot be cycled or mixed that far"
                 )
+            if counted > _PATIENCE and (draw // ends[-1] - 1) * counted > _MOST_COUNTED:
+                raise ValueError(
+                    f"batch {draw:,} of {checks.brief(self._plan)} lies more than 10**7 epochs "
+                    "ahead, and each would have to be planned to count its batches"
+                )
             end = ends[counted - 1] + self._plan.length(self._first + counted - 1)
             ends[counted : counted + 1] = [end]  # two threads must not both append it
         epochs = bisect_right(ends, draw) - 1
@@ -68,11 +74,11 @@ class Stream:
         epoch, position = self.locate(count - 1) if count else (self._first, -1)
         return epoch, position + 1
 
-    def find(self, sample: int, draws: range) -> Iterator[int]:
-        """Those of these items that hold the sample."""
+    def find(self, sample: int, draws: range, start: int = 0) -> Iterator[int]:
+        """Those of these items that hold the sample, counting from item `start`."""
         draw = draws.start
         while draw < draws.stop:
-            epoch, position = self.locate(draw)
+            epoch, position = self.locate(start + draw)
             positions = range(self._plan.length(epoch))[position : position + draws.stop - draw]
             found = [draw - position + at for at in self._plan.find(sample, epoch, positions)]
             yield from found

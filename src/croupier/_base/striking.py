@@ -1,11 +1,10 @@
 """Which items of an epoch have been dealt, given only the samples that were."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from croupier import _kernels
 from croupier._base import arrays, exact
-from croupier._base.arrays import Ints
+from croupier._base.arrays import Ints, NDArray
 
 
 def strike(items: Ints, dealt: Ints) -> tuple[Ints, Ints]:

@@ -8,10 +8,9 @@ from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from croupier import _kernels
-from croupier._base.arrays import Ints, Numbers, chunks
+from croupier._base.arrays import Ints, NDArray, Numbers, chunks
 from croupier._base.exact import offsets_of
 
 # What kind of batch a row is, as bits. One table may hold several kinds, since plans can be mixed.

@@ -1,7 +1,6 @@
 """Batches from a user's function."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class _Made(CachedBatches):
 
     def __init__(self, maker: Maker) -> None:
         super().__init__(Call(batches_from, maker.make, name=maker.name), makers=(maker,))
-        self._maker, maker.ask = maker, partial(whole, self)
+        self._maker, maker.ask = maker, self._plan
         first = whole(self, 0).samples  # so that a bad function fails at construction
         self.facts = self.facts._replace(bound=int(first.max(initial=0)) + 1)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from croupier._base.arrays import Ints
 from croupier._base.mixer import Mixture
 from croupier._base.plan import Plan
 from croupier._base.samples import as_array
-from croupier.changes.ledger import Ledger
+from croupier.changes.ledger import Account, Ledger
 from croupier.plans.batches import BatchPlan
 from croupier.plans.order import OrderPlan
+
+_NEEDS_NAME = "To carry on with a cleaned or grown order, give both one name: cr.mix({'web': new})"
+_NEEDS_STEADY = "A name carries on only an order that holds the same samples in every epoch"
 
 
 def order_under(plan: Plan) -> Plan:
@@ -59,13 +62,11 @@ class Stock(NamedTuple):
             return self._replace(left=self.left[len(taken) :])
         return self._replace(left=np.delete(as_array(self.left), taken))
 
-    @property
-    def carried(self) -> Plan:
-        """What to read in place of `order`."""
-        return self.ledger.carried() if self.ledger else self.order
-
     def draws(self) -> Counter[Plan]:
         """How many items each source has given to the whole run."""
+        if self.ledger:
+            accounts = self.ledger.accounts(self.epoch, self.left).items()
+            return Counter({source: each.next - len(each.owed) for source, each in accounts})
         draws = draws_of(self.order, self.epoch, self.dealt)
         draws.update(self.surplus)
         return draws
@@ -75,39 +76,18 @@ class Stock(NamedTuple):
         old = self.order
         if new == old:
             return self
-        draws = self.draws()
         if isinstance(old, Mixture) and isinstance(new, Mixture) and type(old) is type(new):
-            stock = self._join_mixes(old, new, names, draws)
-        else:
-            stock = self._join_others(_plain("the plan", old), _plain("new", new))
-        draws.subtract(stock.draws())
-        return stock._replace(surplus=draws)
+            return self._join_mixes(old, new, names)
+        stock = self._join_others(_plain("the plan", old), _plain("new", new))
+        (surplus := self.draws()).subtract(stock.draws())
+        return stock._replace(surplus=surplus)
 
-    def _join_mixes(
-        self, old: Mixture, new: Mixture, names: Mapping[Plan, str], draws: Counter[Plan]
-    ) -> Stock:
-        """A source that carries on another's name gets its `draws` too, as a share of a pass."""
+    def _join_mixes(self, old: Mixture, new: Mixture, names: Mapping[Plan, str]) -> Stock:
         _require_distinct("the plan", old.facts.sources)
         _require_distinct("new", new.facts.sources)
-        ledger = self.ledger or Ledger(old, {}, 0, 0)
-        accounts, kept = ledger.accounts(self.epoch, self.left), set(new.facts.sources)
-        removed = [each for each in accounts if each not in kept]
-        bearers: dict[str | None, Any] = {name: source for source, name in names.items()}
-        for source in new.facts.sources if removed else ():
-            name, others = new.facts.names.get(source), removed
-            if (former := bearers.get(name)) in removed and _can_carry_on(former, source):
-                others = [each for each in removed if names.get(each) != name]
-                account = accounts[source] = accounts[former].carried(former, source)
-                draws[source] = account.next - len(account.owed)
-            elif source in accounts:
-                continue
-            if _share_samples(source, others):
-                errors.refuse(
-                    f"the new source {name or checks.brief(source)!r} shares samples with one that "
-                    "has been removed, and would begin them again; to carry on with a cleaned or "
-                    "grown order, give both one name, as in cr.mix({'web': order}), and to begin "
-                    "again, keep the old one at weight 0"
-                )
+        accounts = (self.ledger or Ledger(old, {}, 0, 0)).accounts(self.epoch, self.left)
+        if removed := accounts.keys() - new.facts.sources:
+            _carry_on(accounts, removed, names, new)
         position = min(old.length(0) - len(self.left), new.length(0))
         ledger = Ledger(new, accounts, self.epoch, position)
         return Stock(new, self.epoch, range(position, new.length(0)), ledger)
@@ -151,34 +131,54 @@ def _require_distinct(name: str, sources: Sequence[Plan]) -> None:
         )
 
 
-def _can_carry_on(former: Plan, source: Plan) -> bool:
-    are_steady = all(
-        isinstance(each, OrderPlan) and each.facts.same_samples for each in (former, source)
-    )
-    return are_steady and _share_samples(source, [former])
+def _carry_on(
+    accounts: dict[Plan, Account], removed: set[Plan], names: Mapping[Plan, str], new: Plan
+) -> None:
+    """A source that takes over a removed one's name gets its account. No other new one may begin a
+    removed one's samples again."""
+    bearers: dict[str | None, Any] = {name: source for source, name in names.items()}
+    formers = {each: bearers.get(new.facts.names.get(each)) for each in new.facts.sources}
+    changed = [each for each in formers if each not in accounts or formers[each] in removed]
+    for source, shared in zip(changed, _sharing(changed, [*removed]), strict=False):
+        name, former = new.facts.names.get(source), formers[source]
+        if former in shared and _is_steady(former) and _is_steady(source):
+            accounts[source] = accounts[former].carried(former, source)
+            shared = {each for each in shared if names.get(each) != name}
+        elif source in accounts:
+            continue
+        if shared:
+            errors.refuse(
+                f"the new source {name or checks.brief(source)!r} shares samples with one that has "
+                "been removed, and would begin them again; to mean that, keep the old one at "
+                f"weight 0. {_NEEDS_STEADY if former in shared else _NEEDS_NAME}"
+            )
 
 
-def _share_samples(source: Plan, others: Sequence[Plan]) -> bool:
-    if not others:
-        return False
-    (starts, stops), (own_starts, own_stops) = _runs(others), _runs([source])
-    by_start = np.argsort(starts)
-    reach = np.maximum.accumulate(np.append(0, stops[by_start]))
-    return bool((reach[np.searchsorted(starts[by_start], own_stops)] > own_starts).any())
+def _is_steady(source: Plan) -> TypeGuard[OrderPlan]:
+    return isinstance(source, OrderPlan) and source.facts.same_samples
 
 
-def _runs(sources: Sequence[Plan]) -> tuple[Ints, Ints]:
-    """The sources' samples, as the starts and stops of runs."""
-    runs = [np.empty((2, 0), np.int64)]
-    for source in sources:
+def _sharing(sources: list[Plan], others: list[Plan]) -> Iterator[set[Plan]]:
+    """For each source, those of the others that share a sample with it."""
+    starts, stops, owners = _runs(others)
+    for own_starts, own_stops, _ in (_runs([source]) for source in sources):
+        by_start = np.argsort(own_starts)
+        reach = np.maximum.accumulate(np.append(0, own_stops[by_start]))
+        meets = reach[np.searchsorted(own_starts[by_start], stops)] > starts
+        yield {others[each] for each in np.unique(owners[meets]).tolist()}
+
+
+def _runs(sources: list[Plan]) -> Ints:
+    """Their samples in runs, as three rows: the starts, the stops and each run's source."""
+    ranges, runs = [], []
+    for number, source in enumerate(sources):
         listed = 0
         for piece in source.samples():
             if not isinstance(piece, range):
                 listed += len(piece)
                 most = max(listed, source.length(0) * source.facts.same_samples)
                 checks.holdable("a source that is added or removed", most)
-                runs.append(np.stack([piece, piece + 1]))
+                runs.append(np.stack([piece, piece + 1, np.full_like(piece, number)]))
             elif piece:
-                runs.append(np.array([[piece.start], [piece.stop]], np.int64))
-    starts, stops = np.concatenate(runs, axis=1)
-    return starts, stops
+                ranges.append((piece.start, piece.stop, number))
+    return np.concatenate([np.array(ranges, np.int64).reshape(-1, 3).T, *runs], axis=1)

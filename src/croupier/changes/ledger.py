@@ -11,6 +11,7 @@ from croupier._base import checks, striking
 from croupier._base.arrays import Ints
 from croupier._base.mixer import Mixture
 from croupier._base.plan import Plan
+from croupier._base.samples import as_array
 from croupier._base.stream import Stream
 from croupier.plans.order import OrderPlan
 
@@ -42,9 +43,7 @@ class Account(NamedTuple):
         checks.holdable("a source that is replaced", max(old.size, new.size))
         passes, owed, strangers = -(-self.next // old.size), [_NONE], {}
         for number in range(int(self.owed.min(initial=self.next)) // old.size, passes):
-            draws = np.arange(
-                number * old.size, min(self.next, (number + 1) * old.size), dtype=np.int64
-            )
+            draws = as_array(range(self.next)[number * old.size : (number + 1) * old.size])
             dealt = old.stream(np.setdiff1d(draws, self.owed, assume_unique=True))
             dealt = np.concatenate([self.strangers.get(number, _NONE), dealt])
             left, strangers[number] = striking.strike(new.items(number), dealt)
@@ -73,9 +72,7 @@ class Ledger:
         if len(due := owed[turns.start - first : turns.stop - first]):
             found = [*stream.find(sample, range(due.min(), due.max() + 1))]
             yield from (turns.start + np.flatnonzero(np.isin(due, found))).tolist()
-        shift = later - len(owed) - first
-        draws = range(max(turns.start + shift, later), turns.stop + shift)
-        yield from (draw - shift for draw in stream.find(sample, draws))
+        yield from stream.find(sample, turns[len(due) :], later - len(owed) - first)
 
     def carried(self) -> Mixture:
         """The mix, drawing from this ledger."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
-from croupier._base.arrays import Ints
+import numpy as np
+
+from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import OPERATIONS, Call
 from croupier._base.facts import Facts
 from croupier._base.plan import Plan
@@ -17,8 +19,6 @@ from croupier._base.table import Part, Table
 from croupier.changes.stage import Place, Stage
 from croupier.plans.batches import BatchCycle
 from croupier.plans.epochs import Cycle
-
-_START = Place(0, 0)
 
 
 class Change(NamedTuple):
@@ -30,32 +30,31 @@ class Change(NamedTuple):
         return f"{'then' if self.new else f'skip of {self.skip:,}'} at {self.at}"
 
 
+def alike_from_start(some: list[Change], others: list[Change]) -> int:
+    return sum(takewhile(bool, map(eq, some, others)))
+
+
 class Leg:
     """A plan from one change on, as if none followed. `call` and `facts` cover all up to here."""
 
-    __slots__ = ("_cycle", "_origin", "_stream", "call", "change", "facts", "last_then", "stage")
+    saved = 0  # the hash of a state that was taken within it, which need not be read to be checked
 
-    def __init__(self, base: Plan) -> None:
-        plan, self._cycle = _uncycled(base)
-        self.change, self.last_then, self.call = Change(_START, base), _START, base.call
-        self.facts = base.facts
-        self._enter(Stage(plan), _START)
-
-    def after(self, change: Change) -> Leg:
-        """The leg of a change that lies in this one."""
-        leg, (at, new, count) = copy.copy(self), change
-        try:
-            leg.facts = self._facts_with(new.facts if new else self.facts)
-            leg._enter(*(self._joined(new, at) if new else self._skipped(count, at)))
-        except ValueError as error:
-            raise ValueError(f"{change}: {error}") from None
-        method = OPERATIONS["then" if new else "skip"]  # fingerprints are of nested calls
-        leg.change, leg.call = (
-            change,
-            Call(method, self.call, new.call if new else count, at=(*at,)),
-        )
-        leg.last_then = at if new else self.last_then
-        return leg
+    def __init__(self, change: Change, before: Leg | None = None) -> None:
+        """The change lies in the leg `before`. The first leg's brings in the base."""
+        self.change = at, new, count = change
+        self.last_then: Place = before.last_then if before and not new else at
+        if before:
+            self._cycle: int | None = before._cycle
+            self.facts: Facts = before._facts_with(new)
+            entered = before._joined(new, at) if new else before._skipped(count, at)
+            method = OPERATIONS["then" if new else "skip"]  # fingerprints are of nested calls
+            self.call: Call = Call(method, before.call, new.call if new else count, at=(*at,))
+        else:
+            assert new
+            plan, self._cycle = _uncycled(new)
+            self.facts, self.call, entered = new.facts, new.call, (Stage(plan), at)
+        self.stage, self._origin = entered
+        self._stream = None if self._cycle is None else Stream(self.stage, self._origin.epoch)
 
     def start_in(self, epoch: int) -> int:
         return self.change.at.position if epoch == self.change.at.epoch else 0
@@ -69,33 +68,25 @@ class Leg:
         return self.stage.table(positions + self._shift(epoch), epoch, part)
 
     def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        if self._stream:
+            return self._stream.find(sample, positions, self._shift(epoch))
         places = shifted(positions, shift := self._shift(epoch))
-        found = (
-            self._stream.find(sample, places)
-            if self._stream
-            else self.stage.find(sample, epoch, places)
-        )
-        return (at - shift for at in found)
+        return (at - shift for at in self.stage.find(sample, epoch, places))
 
-    def draws(self, place: Place) -> Counter[Plan]:
-        """How many items each source has given to the whole run."""
-        return self.stage.draws(self.in_stage(place))
+    def draws(self, place: Place, sources: Iterable[Plan]) -> Numbers:
+        """How many items each has given to the whole run."""
+        draws = self.stage.draws(self.in_stage(place))
+        return np.array([draws[source] for source in sources])
 
     def in_stage(self, place: Place) -> Place:
-        position = place.position + self._shift(place.epoch)
-        return (
-            Place(*self._stream.after(position)) if self._stream else Place(place.epoch, position)
-        )
+        at = place.position + self._shift(place.epoch)
+        return Place(*self._stream.after(at) if self._stream else (place.epoch, at))
 
     def ends(self, place: Place) -> bool:
         """Whether it is the end of an epoch that has dealt anything."""
         if self._cycle is not None:
             return place.position == self._cycle > 0
         return self.stage.is_end(self.in_stage(place))
-
-    def _enter(self, stage: Stage, origin: Place) -> None:
-        self.stage, self._origin = stage, origin
-        self._stream = None if self._cycle is None else Stream(stage, origin.epoch)
 
     def _shift(self, epoch: int) -> int:
         """What turns a position into one of the stage; under `cycle`, into one of `_stream`."""
@@ -124,19 +115,22 @@ class Leg:
             origin = Place(origin.epoch + 1, 0)
         return Stage(new, self.stage, origin, self.facts.names), Place(origin.epoch, 0)
 
-    def _facts_with(self, new: Facts) -> Facts:
-        old = self.facts
+    def _facts_with(self, plan: Plan | None) -> Facts:
+        """Legs share what has not changed, as a run may have thousands of them and of sources."""
+        if not (plan or self.change.new):  # one skip after another
+            return self.facts
+        old, new = self.facts, (plan or self).facts
         sources = list(dict.fromkeys([*old.sources, *new.sources]))
-        names = {each: old.names[each] for each in old.names if each not in new.names} | {
-            **new.names
-        }
+        names = {each: name for each, name in old.names.items() if each not in new.names}
+        names.update(new.names)
         return Facts.of(
-            *(None, [old, new]),
+            None,
+            [old, new],
             is_batched=old.is_batched,
             read_ahead=min(old.read_ahead, new.read_ahead),
             same_length=self._cycle is not None,
             held=max(old.held, new.held),
-            sources=old.sources if sources == old.sources else sources,  # shared among legs
+            sources=old.sources if sources == old.sources else sources,
             names=old.names if [*names.items()] == [*old.names.items()] else names,
         )
 

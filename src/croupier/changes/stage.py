@@ -12,7 +12,7 @@ from croupier._base.arrays import Ints
 from croupier._base.call import Call
 from croupier._base.plan import Plan
 from croupier._base.samples import Samples, shifted
-from croupier._base.table import Part, Table, search
+from croupier._base.table import Part, Table
 from croupier.changes.joins import Stock, draws_of, order_under
 from croupier.plans.batches import BatchPlan, CachedBatches
 from croupier.plans.order import Listed, OrderPlan
@@ -30,6 +30,9 @@ class Place(NamedTuple):
         return f"position {self.position:,} of epoch {self.epoch}"
 
 
+START = Place(0, 0)
+
+
 class Stage:
     """It numbers the items of its first epoch from 0. Threads may share it.
 
@@ -41,14 +44,13 @@ class Stage:
         self,
         plan: Plan,
         before: Stage | None = None,
-        place: Place | None = None,
+        place: Place = START,
         names: Mapping[Plan, str] = {},
     ) -> None:
         """`plan` takes over from `before`, at a place of that stage. `names` are those so far."""
-        self._names = names
-        self.plan, self._before, self._place = plan, before, place or Place(0, 0)
-        self.epoch, self.is_first = self._place.epoch, before is None
-        self._is_midway: bool = before is not None and before._has_dealt(self._place)
+        self.plan, self._before, self._place, self._names = plan, before, place, names
+        self.epoch, self.is_first = place.epoch, before is None
+        self._is_midway: bool = before is not None and before._has_dealt(place)
         self._number: int = 0 if before is None else before._number + 1
         self._recent: deque[Stage] = deque() if before is None else before._recent
         self._lengths: dict[int, int] = {}
@@ -61,14 +63,14 @@ class Stage:
     def length(self, epoch: int) -> int:
         alike = min(epoch, self.epoch + 1) if self.facts.same_length else epoch
         if alike not in self._lengths:
-            self._lengths[alike] = self._contents.length(epoch)
+            self._lengths[alike] = self._contents.of(epoch).length(epoch)
         return self._lengths[alike]
 
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
-        return self._contents.table(positions, epoch, part)
+        return self._contents.of(epoch).table(positions, epoch, part)
 
     def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
-        return self._contents.find(sample, epoch, positions)
+        return self._contents.of(epoch).find(sample, epoch, positions)
 
     def draws(self, place: Place) -> Counter[Plan]:
         """How many items each source has given to the whole run."""
@@ -86,15 +88,13 @@ class Stage:
     @property
     def _contents(self) -> _Contents:
         stage, forgotten = self, []
-        while (contents := stage._made) is None:
+        while (contents := stage._made) is None and stage._before:
             forgotten.append(stage)
-            if stage._before is None:
-                break
             stage = stage._before
+        contents = contents or stage._make(None)
         for stage in reversed(forgotten):
             with errors.replaying():
                 contents = stage._make(contents)
-        assert contents is not None
         return contents
 
     def _make(self, before: _Contents | None) -> _Contents:
@@ -116,7 +116,7 @@ class Stage:
         while len(self._recent) > min(max(_MOST_SAMPLES // samples, 2), _MOST_STAGES):
             oldest = self._recent.popleft()
             oldest._made = None
-            for batching in _batchings(oldest.plan):
+            for batching in _batchings(oldest.plan) if oldest.plan.facts.held else ():
                 if isinstance(batching, CachedBatches):
                     batching.cache.clear()
 
@@ -133,49 +133,28 @@ class _Contents:
     """A plan's batching, over a stock."""
 
     def __init__(self, plan: Plan, stock: Stock) -> None:
-        self._plan, self._stock = plan, stock
-        self._batches = order_under(plan) is not plan
-        self._order = stock.carried
-        self.later = plan if self._order is order_under(plan) else self._over(self._order)
+        order = order_under(plan)
+        self._plan, self._stock, self._is_batching = plan, stock, order is not plan
+        self._order = stock.ledger.carried() if stock.ledger else stock.order
+        self.later = plan if self._order is order else self._over(self._order)
 
-    def length(self, epoch: int) -> int:
-        if epoch == self._stock.epoch and not self._batches:
-            return len(self._stock.left)
-        return self._of(epoch).length(epoch)
-
-    def table(self, positions: Ints, epoch: int, part: Part | None) -> Table:
-        if epoch == self._stock.epoch and not self._batches:
-            left = self._stock.left
-            positions = positions + left.start if isinstance(left, range) else left[positions]
-        return self._of(epoch).table(positions, epoch, part)
-
-    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
-        if epoch != self._stock.epoch or self._batches:
-            return self._of(epoch).find(sample, epoch, positions)
-        if not isinstance(left := self._stock.left, range):
-            return search(lambda at: self.table(at, epoch, None), sample, positions)
-        return (
-            at - left.start for at in self.later.find(sample, epoch, shifted(positions, left.start))
-        )
+    def of(self, epoch: int) -> Plan:
+        return self._first if epoch == self._stock.epoch else self.later
 
     def stock_at(self, place: Place) -> Stock:
-        plan, taken = self._of(place.epoch), range(place.position)
-        if self._batches and isinstance(plan, BatchPlan):
-            return self._stock.at(place.epoch).less(plan.taken(*place))
-        return self._stock.at(place.epoch).less(taken)
-
-    def _of(self, epoch: int) -> Plan:
-        return self._first if epoch == self._stock.epoch and self._batches else self.later
+        stock = self._stock.at(place.epoch)
+        if self._is_batching and isinstance(plan := self.of(place.epoch), BatchPlan):
+            return stock.less(plan.taken(*place))
+        return stock.less(range(place.position))
 
     @cached_property
     def _first(self) -> Plan:
-        order, epoch, left = self._order, self._stock.epoch, self._stock.left
-        assert isinstance(order, OrderPlan)
-        if len(left) == order.length(0):
+        epoch, left = self._stock.epoch, self._stock.left
+        if len(left) == self._order.length(0):
             return self.later
-        if isinstance(left, range):
-            return self._over(_Tail(order, epoch, left.start))
-        return self._over(Listed(Call.of_view(), order.take_many(left, epoch)))
+        rest = _Rest(self._order, epoch, left)
+        is_listed = self._is_batching and not isinstance(left, range)
+        return self._over(Listed(rest.call, rest.items(epoch)) if is_listed else rest)
 
     def _over(self, order: Plan) -> Plan:
         """The same batching of another order."""
@@ -184,19 +163,27 @@ class _Contents:
         return order
 
 
-class _Tail(OrderPlan):
-    """One epoch of an order, from some position on."""
+class _Rest(OrderPlan):
+    """What is left of one epoch of an order, or of a mix of batches."""
 
-    def __init__(self, order: OrderPlan, epoch: int, start: int) -> None:
-        super().__init__(Call.of_view(), order.size - start, parts=[order])
-        self._order, self._epoch, self._start = order, epoch, start
+    def __init__(self, plan: Plan, epoch: int, left: range | Ints) -> None:
+        parts = [plan] if isinstance(plan, OrderPlan) else []
+        super().__init__(Call.of_view(), len(left), parts=parts)
+        self._plan, self._epoch, self._left = plan, epoch, left
+
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        left = self._left
+        places = positions + left.start if isinstance(left, range) else left[positions]
+        return self._plan.table(places, self._epoch, part)
 
     def take(self, positions: Ints, epoch: int) -> Ints:
-        return self._order.take(positions + self._start, self._epoch)
+        return self.table(positions, epoch).samples
 
     def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
-        places = shifted(positions, self._start)
-        return (at - self._start for at in self._order.find(sample, self._epoch, places))
+        if not isinstance(left := self._left, range):
+            return super().find(sample, epoch, positions)
+        places = shifted(positions, left.start)
+        return (at - left.start for at in self._plan.find(sample, self._epoch, places))
 
     def samples(self) -> Samples:
-        return self._order.samples()
+        return self._plan.samples()

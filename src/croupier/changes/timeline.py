@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import reduce
-from itertools import takewhile
-from operator import attrgetter, eq
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,10 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.plan import Plan
 from croupier._base.samples import Samples
 from croupier._base.table import Part, Table
-from croupier.changes.legs import Change, Leg
-from croupier.changes.stage import Place
+from croupier.changes.legs import Change, Leg, alike_from_start
+from croupier.changes.stage import START, Place
+from croupier.plans.batches import BatchPlan
+from croupier.plans.order import OrderPlan
 
 _AT = attrgetter("change.at")
 
@@ -39,8 +40,7 @@ class Span(NamedTuple):
 
     def draws(self, position: int) -> Numbers:
         """Each source's since the run began. Even at the span's start, its skip has happened."""
-        draws = self.leg.draws(Place(self.epoch, position))
-        return np.array([draws[source] for source in self.sources])
+        return self.leg.draws(Place(self.epoch, position), self.sources)
 
 
 class Timeline(Plan):
@@ -49,36 +49,26 @@ class Timeline(Plan):
     Timelines that grew from one another share a list of legs, of which each has the first `count`.
     """
 
-    saved: tuple[str, Place] | None = None  # its latest state, which need not be read to be checked
-
     def __init__(self, base: Plan, legs: list[Leg] | None = None, count: int = 1) -> None:
-        self.base, self._legs, self._count = base, legs or [Leg(base)], count
-        self._last = self._legs[count - 1]
-        self.call, self.inner, self.facts = self._last.call, None, self._last.facts
+        self.base, self._legs, self._count = base, legs or [Leg(Change(START, base))], count
+        self.last = self._legs[count - 1]
+        self.call, self.inner, self.facts = self.last.call, None, self.last.facts
 
     @staticmethod
     def of(plan: Plan) -> Timeline:
         return plan if isinstance(plan, Timeline) else Timeline(plan)
 
     @property
-    def legs(self) -> Sequence[Leg]:
-        """Those of the changes."""
-        return self._legs[1 : self._count]
-
-    @property
-    def count(self) -> int:
-        return self._count - 1
-
-    def leg(self, change: int) -> Leg:
-        return self._legs[change + 1]
+    def changes(self) -> list[Change]:
+        return self.changes_from(START)
 
     def changes_from(self, place: tuple[int, int]) -> list[Change]:
-        return [leg.change for leg in self._legs[self.before(place)._count : self._count]]
+        return [leg.change for leg in self._legs[self._count_before(place) : self._count]]
 
     def with_changes(self, changes: Iterable[Change]) -> Timeline:
         """With these in place of its own."""
         changes = sorted(changes, key=attrgetter("at"))
-        same = sum(takewhile(bool, map(eq, changes, self.changes_from((0, 0)))))
+        same = alike_from_start(changes, self.changes)
         return reduce(Timeline.added, changes[same:], self._first(same + 1))
 
     @property
@@ -87,19 +77,30 @@ class Timeline(Plan):
 
     @property
     def last_change(self) -> Place:
-        return self._last.change.at
+        return self.last.change.at
+
+    @property
+    def order(self) -> OrderPlan | None:
+        """The one whose epochs it batches, unless it is changed."""
+        return self.base.order if isinstance(self.base, BatchPlan) and not self.is_changed else None
 
     def before(self, place: tuple[int, int]) -> Timeline:
         """Without the changes that lie at or after this place."""
-        return self._first(bisect_left(self._legs, place, 1, self._count, key=_AT))
+        return self._first(self._count_before(place))
 
     def added(self, change: Change) -> Timeline:
         """With one more change, after any others at its place. Later ones keep their `at`."""
-        count = self._count_through(change.at)
-        while (at := self._first(count)._checked(change).at) != change.at:
-            change, count = change._replace(at=at), self._count_through(at)
-        later = [leg.change for leg in self._legs[count : self._count]]
-        return self._first(count)._appended(change)._resumed(later)
+        past = self._first(self._count_through(change.at))
+        epoch, position = change.at
+        if position > (length := past.last.length(epoch)):
+            raise ValueError(
+                f"{change}: epoch {epoch} has only {length:,} items; give a later place as "
+                "at=(epoch, position)"
+            )
+        if past.last.ends(change.at):  # an epoch's end stands for the start of the next
+            return self.added(change._replace(at=Place(epoch + 1, 0)))
+        later = [leg.change for leg in self._legs[past._count : self._count]]
+        return past._appended(change)._resumed(later)
 
     def without(self, change: Change) -> Timeline:
         if change not in (changes := self.changes_from(change.at)):
@@ -130,12 +131,12 @@ class Timeline(Plan):
             yield from span.leg.find(sample, epoch, span.positions)
 
     def samples(self) -> Samples:
-        for plan in self.in_force_from((0, 0)):
+        for plan in self.in_force_from(START):
             yield from plan.samples()
 
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
-        draws = self._leg_before((epoch, len(dealt))).draws(Place(epoch, len(dealt)))
-        return np.array([draws[source] for source in self.facts.sources])
+        place = Place(epoch, len(dealt))
+        return self._leg_before(place).draws(place, self.facts.sources)
 
     def in_force_at(self, epoch: int, position: int) -> Plan:
         return self._leg_before((epoch, position + 1)).stage.plan
@@ -161,7 +162,10 @@ class Timeline(Plan):
         return then.position if then.epoch == epoch else 0
 
     def _leg_before(self, place: tuple[int, int]) -> Leg:
-        return self._legs[bisect_left(self._legs, place, 1, self._count, key=_AT) - 1]
+        return self._legs[self._count_before(place) - 1]
+
+    def _count_before(self, place: tuple[int, int]) -> int:
+        return bisect_left(self._legs, place, 1, self._count, key=_AT)
 
     def _count_through(self, place: tuple[int, int]) -> int:
         return bisect_right(self._legs, place, 1, self._count, key=_AT)
@@ -169,18 +173,11 @@ class Timeline(Plan):
     def _first(self, count: int) -> Timeline:
         return self if count == self._count else Timeline(self.base, self._legs, count)
 
-    def _checked(self, change: Change) -> Change:
-        """A change from the last one on. An epoch's end stands for the start of the next."""
-        place = change.at
-        if place.position > (length := self._last.length(place.epoch)):
-            raise ValueError(
-                f"{change}: epoch {place.epoch} has only {length:,} items; give a later place as "
-                "at=(epoch, position)"
-            )
-        return change._replace(at=Place(place.epoch + 1, 0)) if self._last.ends(place) else change
-
     def _appended(self, change: Change) -> Timeline:
-        legs, count, leg = self._legs, self._count, self._last.after(change)
+        try:
+            legs, count, leg = self._legs, self._count, Leg(change, self.last)
+        except ValueError as error:
+            raise ValueError(f"{change}: {error}") from None
         if len(legs) == count:
             legs.append(leg)
         if legs[count] is not leg:  # another timeline has grown from this one

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sized
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from croupier._base import arrays, checks
-from croupier._base.arrays import ArrayLike, Numbers
+from croupier._base.arrays import ArrayLike
 
 
 def cap_weights(
@@ -37,15 +36,11 @@ def cap_weights(
     names, labelled = checks.named("sizes", sizes)
     listed = [len(each) if checks.is_many(each) else each for each in labelled.values()]
     lengths: list[int] = arrays.counts("sizes", listed).tolist()
-    weights, passes = (
-        checks.by_name("weights", weights, names),
-        checks.by_name("passes", passes, names),
-    )
     draws = checks.count("draws", draws)
     if not checks.is_many(passes):
         passes = [checks.number("passes", passes)] * len(lengths)
-    shares = _decimals("weights", arrays.amounts("weights", weights), len(lengths))
-    limits = _decimals("passes", arrays.amounts("passes", passes), len(lengths))
+    shares = _fractions("weights", weights, names, len(lengths))
+    limits = _fractions("passes", passes, names, len(lengths))
     caps = {at: math.floor(limits[at] * size) for at, size in enumerate(lengths) if shares[at]}
     if (room := sum(caps.values())) < draws:
         raise ValueError(
@@ -66,8 +61,11 @@ def cap_weights(
     return dict(zip(names, counts.tolist(), strict=True)) if names else counts
 
 
-def _decimals(name: str, values: Numbers, sources: int) -> list[Fraction]:
-    """In binary, 0.29 passes over 100 samples would come to 28."""
+def _fractions(name: str, given: ArrayLike, names: list[str], sources: int) -> list[Any]:
+    """Of the decimals as printed. In binary, 0.29 passes over 100 samples would come to 28."""
+    from fractions import Fraction  # which `import croupier` does without
+
+    values = arrays.amounts(name, checks.by_name(name, given, names))
     if len(values) != sources:
         raise ValueError(
             f"{name} has {len(values):,} entries, but sizes has {sources:,}; "

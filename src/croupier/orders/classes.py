@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from croupier import _kernels
 from croupier._base import arrays, checks, exact, seeds
-from croupier._base.arrays import ArrayLike, Codes, Ints, Numbers
+from croupier._base.arrays import ArrayLike, Codes, Ints, NDArray, Numbers
 from croupier._base.call import Call, operation
 from croupier._base.grouping import run_offsets
 from croupier._base.mixer import Mixer
@@ -42,9 +41,8 @@ def balanced(
     call = Call(balanced, classes.codes, power=power, size=size, seed=seed)
     if size and not len(classes.codes):
         raise ValueError(f"size is {size}, but labels is empty, so nothing can be drawn")
-    return Order(
-        _Balanced(call, classes, power, len(classes.codes) if size is None else size, seed)
-    )
+    size = len(classes.codes) if size is None else size
+    return Order(_Balanced(call, classes, power, size, seed))
 
 
 def repeat_factors(

@@ -6,11 +6,10 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from croupier import _kernels
 from croupier._base import arrays, exact, seeds
-from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.arrays import ArrayLike, Ints, NDArray, Numbers
 from croupier._base.seeds import Seed
 from croupier.orders.sources import subset
 from croupier.public import Order
@@ -78,9 +77,8 @@ def _words(values: NDArray[Any]) -> NDArray[np.uint64]:
         entries = (text.encode("utf-8", "surrogatepass") for text in entries)
     elif not isinstance(entries[0], bytes):
         return np.array([*map(_word, entries)], np.uint64)
-    return np.frombuffer(
-        b"".join([blake2b(each, digest_size=8).digest() for each in entries]), "<u8"
-    )
+    digests = [blake2b(each, digest_size=8).digest() for each in entries]
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def _word(number: float) -> int:

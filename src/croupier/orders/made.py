@@ -1,7 +1,6 @@
 """An order from a user's function."""
 
 from collections.abc import Callable
-from functools import partial
 
 from croupier._base import arrays
 from croupier._base.arrays import ArrayLike, Numbers
@@ -34,7 +33,7 @@ class _Made(CachedOrder):
         call = Call(order_from, maker.make, name=maker.name)
         super().__init__(call, len(first), bound=int(first.max(initial=0)) + 1, makers=(maker,))
         self._cache.get(0, lambda _: first)
-        maker.ask = partial(self._cache.get, make=self._make)
+        maker.ask = self._make
 
     def _ask(self, epoch: int) -> Numbers:
         made = arrays.counts(f"make({epoch})", self._maker.make(epoch))

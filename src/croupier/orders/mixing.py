@@ -1,18 +1,17 @@
 """Mixtures of orders."""
 
 from collections.abc import Iterable, Mapping
-from itertools import compress, starmap
+from itertools import compress
 
 import numpy as np
 
 from croupier._base import arrays, checks, exact, seeds
-from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.arrays import ArrayLike, Numbers
 from croupier._base.call import Call, operation
-from croupier._base.mixer import Mixer, Mixture, default_size, source_weights
+from croupier._base.mixer import default_size, source_weights
 from croupier._base.samples import require_entries
 from croupier._base.seeds import Seed
-from croupier.orders.blending import Blend
-from croupier.orders.draining import Drain
+from croupier.orders.blending import Drain, Mix
 from croupier.orders.numbering import require_one_numbering
 from croupier.plans.order import OrderPlan
 from croupier.public import Order, order_of
@@ -51,7 +50,8 @@ def mix(
             `size` and `phases`.
     """
     names, labelled = checks.named("orders", orders)
-    sources = list(starmap(order_of, labelled.items()))
+    by_label = {label: order_of(label, order) for label, order in labelled.items()}
+    sources = list(by_label.values())
     sizes = [source.size for source in sources]
     weights = None if weights is None else source_weights("weights", weights, sizes, names)
     size, seed = checks.optional_count("size", size), seeds.check_seed(seed)
@@ -63,29 +63,21 @@ def mix(
             "every sample once; use .cycle(size) for other epochs, and .then for new weights"
         )
     changes = _check_phases({} if phases is None else phases, sizes, names, size)
-    call = Call(
-        *(mix, [source.call for source in sources]),
-        weights=weights,
-        size=size,
-        seed=seed,
-        lengths=lengths,
-        phases=changes or None,
-        replacement=replacement,
-    )
+    options = {"size": size, "seed": seed, "lengths": lengths, "phases": changes or None}
+    calls = [source.call for source in sources]
+    call = Call(mix, calls, weights=weights, **options, replacement=replacement)
     call.names = names
     natural = {0: np.array(sizes, np.int64)}
     given = changes if weights is None else {0: weights, **changes}
     if lengths is not None:
-        means = _mean_lengths(
-            sources, list(labelled), np.any([*(natural | given).values()], axis=0), lengths
-        )
+        means = _mean_lengths(by_label, np.any([*(natural | given).values()], axis=0), lengths)
         given = {epoch: exact.normalised(shares) / means for epoch, shares in given.items()}
     schedule = natural | given
     for shares in schedule.values():
         require_one_numbering(compress(sources, shares))
     size = default_size("size", size, sizes, schedule[0])
     if replacement:
-        return Order(_Mix(call, sources, schedule, size, seed))
+        return Order(Mix(call, sources, schedule, size, seed))
     return Order(Drain(call, sources, schedule[0], size, seed))
 
 
@@ -99,49 +91,19 @@ def _check_phases(
             "phases needs size, so that the epochs keep their length when the weights change; "
             "to add a phase to a running mix, give size=len(old_mix)"
         )
-    return {
-        checks.count("an epoch in phases", epoch): source_weights(
-            f"phases[{epoch}]", new, sizes, names
-        )
-        for epoch, new in phases.items()
-    }
+    given = {checks.count("an epoch in phases", epoch): new for epoch, new in phases.items()}
+    return {at: source_weights(f"phases[{at}]", new, sizes, names) for at, new in given.items()}
 
 
-def _mean_lengths(
-    sources: list[OrderPlan], labels: list[str], is_used: Numbers, lengths: Numbers
-) -> Numbers:
+def _mean_lengths(sources: dict[str, OrderPlan], is_used: Numbers, lengths: Numbers) -> Numbers:
     means = np.ones(len(sources))
-    for place in np.flatnonzero(is_used):
-        for piece in sources[place].samples():
+    for place, (label, source) in compress(enumerate(sources.items()), is_used):
+        for piece in source.samples():
             require_entries("lengths", len(lengths), piece)
-        means[place] = sources[place].mean(lengths)
+        means[place] = source.mean(lengths)
         if not 1e-300 < means[place] < np.inf:
             raise ValueError(
-                f"{labels[place]} has a mean length of {means[place]}, so it cannot have a share "
+                f"{label} has a mean length of {means[place]}, so it cannot have a share "
                 "of the lengths; correct lengths, or give it weight 0"
             )
     return means
-
-
-class _Mix(Mixture, Blend):
-    def __init__(
-        self,
-        call: Call,
-        sources: list[OrderPlan],
-        schedule: dict[int, Numbers],
-        size: int,
-        seed: Seed,
-    ) -> None:
-        is_used = np.any([*schedule.values()], axis=0) & bool(size)
-        is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
-        is_steady = is_one_pass_of_each and all(source.facts.same_samples for source in sources)
-        super().__init__(call, sources, is_used, schedule[0], size, same_samples=is_steady)
-        self._mix_by(Mixer(schedule, size, seed))
-        if not is_one_pass_of_each:
-            self.facts = self.facts._replace(repeats=True)
-
-    def take(self, positions: Ints, epoch: int) -> Ints:
-        result = np.empty_like(positions)
-        for slots, source, draws in self.mixer.by_source(positions, epoch):
-            result[slots] = self._orders[source].stream(draws)
-        return result

@@ -32,20 +32,30 @@ class Range(OrderPlan):
 
 
 def require_one_numbering(sources: Iterable[Plan]) -> None:
-    """Refuses sources that come from two calls of `indices`, unless these look like one."""
+    """Refuses sources from two calls of `indices`, or two arrays, unless these look like one."""
     first: Range | None = None
     roots: dict[Plan, Plan] = {}
+    entries: dict[int, None] = {}  # of the arrays that have one for each sample of a dataset
     for source in sources:
         root = source
         while root.inner:
             root = root.inner
-        if not isinstance(root, Range) or root.counted is None:
-            continue
-        first = first or root
-        is_other = first.counted and root.counted and first.counted != root.counted
-        if is_other or root.size != first.size or roots.setdefault(source, root) is not root:
-            errors.refuse(
-                f"two sources, of {first.size:,} and {root.size:,} samples, both count from index "
-                "0, so a second dataset would never come; cr.parts(sizes) gives each dataset "
-                "indices of its own. For one dataset, make both from one order, as order[:n] is"
-            )
+        if root.call.name in ("balanced", "repeated", "weighted", "where") and root.length(0):
+            if next(root.samples())[0] == 0:  # or else it may have been moved past the others
+                entries[len(root.call.args[0])] = None
+        elif isinstance(root, Range) and root.counted is not None:
+            first = first or root
+            is_other = first.counted and root.counted and first.counted != root.counted
+            if is_other or root.size != first.size or roots.setdefault(source, root) is not root:
+                _refuse(first.size, root.size)
+    if len(entries) > 1:
+        _refuse(*[*entries][:2])
+
+
+def _refuse(first: int, second: int) -> None:
+    errors.refuse(
+        f"two sources, of {first:,} and {second:,} samples, both count from index 0, so a second "
+        "dataset would never come; cr.parts(sizes) gives each dataset indices of its own, and "
+        "part[order] moves an order there. For one dataset, make both from one order, as order[:n] "
+        "is, or from arrays of its whole length"
+    )

@@ -14,7 +14,7 @@ from croupier._base.claims import Claimed
 from croupier._base.grouping import slots_by_value
 from croupier._base.samples import Samples
 from croupier.orders.numbering import Range, require_one_numbering
-from croupier.plans.order import ChunkSource, Listed, OrderPlan, within
+from croupier.plans.order import FIXED, ChunkSource, Listed, OrderPlan, within
 from croupier.public import Order, order_of, with_claims
 
 
@@ -69,9 +69,8 @@ def parts(sizes: Any) -> Any:
     """
     if isinstance(sizes, Mapping):
         names, labelled = checks.named("sizes", sizes)
-        return dict(
-            zip(names, parts(list(itertools.starmap(_size_of, labelled.items()))), strict=True)
-        )
+        counted = [_size_of(label, each) for label, each in labelled.items()]
+        return dict(zip(names, parts(counted), strict=True))
     entries = checks.listed("sizes", sizes)
     if not any(map(checks.is_many, entries)):
         entries = arrays.counts("sizes", sizes if checks.is_many(sizes) else entries).tolist()
@@ -87,9 +86,8 @@ def parts(sizes: Any) -> Any:
 @operation
 def concat(orders: Iterable[Order]) -> Order:
     """One order after another, in each epoch."""
-    sources = [
-        order_of(f"orders[{at}]", each) for at, each in enumerate(checks.listed("orders", orders))
-    ]
+    listed = enumerate(checks.listed("orders", orders))
+    sources = [order_of(f"orders[{at}]", each) for at, each in listed]
     require_one_numbering(sources)
     return Order(_Concat(sources))
 
@@ -117,11 +115,8 @@ class _Concat(OrderPlan):
     def __init__(self, orders: list[OrderPlan]) -> None:
         self._parts = parts = [order for order in orders if order.size]
         size = checks.count("the orders' total length", sum(order.size for order in parts))
-        super().__init__(
-            *(Call(concat, [order.call for order in orders]), size, None, parts),
-            same_samples=all(order.facts.same_samples for order in parts),
-            same_every_epoch=all(order.facts.same_every_epoch for order in parts),
-        )
+        flags = {flag: all(getattr(order.facts, flag) for order in parts) for flag in FIXED}
+        super().__init__(Call(concat, [order.call for order in orders]), size, None, parts, **flags)
 
     @cached_property
     def _orders(self) -> list[OrderPlan]:

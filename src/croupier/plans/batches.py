@@ -14,9 +14,8 @@ from croupier._base.arrays import Ints, Numbers
 from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
 from croupier._base.plan import Plan
-from croupier._base.samples import shifted
 from croupier._base.stream import Stream, epochs_of
-from croupier._base.table import Part, Table
+from croupier._base.table import PLAIN, Part, Table, spans
 from croupier.plans.order import OrderPlan, within
 from croupier.plans.picking import interleaved, uninterleaved
 
@@ -100,7 +99,7 @@ def require_holdable(plan: Plan, epoch: int) -> None:
 
 
 def guess_samples(plan: Plan, epoch: int) -> int:
-    """About how many an epoch holds, from the sizes of a few items all over it."""
+    """About how many an epoch holds, from the sizes of a few items."""
     length, sizes = plan.length(epoch), []
     if length > checks.MAX_HELD or not plan.facts.is_batched:
         return length
@@ -109,8 +108,46 @@ def guess_samples(plan: Plan, epoch: int) -> int:
         sizes.append(size)
         return np.zeros(1, np.int64)
 
-    plan.table(np.arange(0, length, length // 64 + 1, dtype=np.int64), epoch, first)
+    reach = min(length, 256) if plan.facts.held else length  # the way there has to be planned
+    plan.table(np.arange(0, reach, reach // 64 + 1, dtype=np.int64), epoch, first)
     return length * sum(sizes) // max(len(sizes), 1)
+
+
+class BySize(BatchPlan):
+    """`order.batch(size)`. It holds nothing, and computes only the samples that are asked for."""
+
+    inner: OrderPlan
+
+    def __init__(self, call: Call, order: OrderPlan, size: int, drop_last: bool) -> None:
+        super().__init__(
+            call,
+            order,
+            read_ahead=max(order.facts.read_ahead // size, 1),
+            same_length=True,
+            same_samples=order.facts.same_samples and not drop_last,
+            same_every_epoch=order.facts.same_every_epoch,
+            drops_last=drop_last,
+        )
+        self.size = size
+        self._count = order.size // size if drop_last else -(-order.size // size)
+
+    def over(self, inner: OrderPlan) -> BatchPlan:
+        return BySize(self.call.on(inner.call), inner, self.size, self.facts.drops_last)
+
+    def length(self, epoch: int) -> int:
+        return self._count
+
+    def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
+        starts = positions * self.size
+        places, offsets = spans(starts, np.minimum(self.inner.size - starts, self.size), part)
+        return Table(self.inner.take_many(places, epoch), offsets, PLAIN)
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        places = range(self.inner.size)[positions.start * self.size : positions.stop * self.size]
+        return {place // self.size for place in self.inner.find(sample, epoch, places)}
+
+    def taken(self, epoch: int, count: int) -> range:
+        return range(self.inner.size if count == self._count > 0 else count * self.size)
 
 
 class BatchCycle(BatchPlan):
@@ -120,9 +157,7 @@ class BatchCycle(BatchPlan):
 
     def __init__(self, call: Call, inner: BatchPlan, size: int) -> None:
         if size and not inner.length(0):
-            raise ValueError(
-                f"size is {size}, but a plan with no batch has nothing to cycle through"
-            )
+            raise ValueError(f"size is {size}, but the plan has no batch to cycle through")
         is_fixed = inner.facts.same_every_epoch and (not size or size % inner.length(0) == 0)
         epochs = epochs_of(inner, size)
         super().__init__(call, inner, same_length=True, same_every_epoch=is_fixed, epochs=epochs)
@@ -135,8 +170,7 @@ class BatchCycle(BatchPlan):
         return self.inner.stream.table(positions, epoch * self._size, part)
 
     def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
-        start = epoch * self._size
-        return (at - start for at in self.inner.stream.find(sample, shifted(positions, start)))
+        return self.inner.stream.find(sample, positions, epoch * self._size)
 
     def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
         inner_epoch, position = self.inner.stream.after(epoch * self._size + len(dealt))
@@ -173,10 +207,6 @@ class Interleaved(BatchPlan):
         # What has been dealt is a stretch of each run, and needs no list.
         turns = np.arange(min(self._runs, len(dealt)), dtype=np.int64)
         starts = interleaved(turns, self.length(epoch), self._runs)
-        ends = zip(
-            starts.tolist(),
-            (starts + (len(dealt) - 1 - turns) // self._runs + 1).tolist(),
-            strict=True,
-        )
-        before = partial(self.inner.draws, epoch)
+        stops = starts + (len(dealt) - 1 - turns) // self._runs + 1
+        before, ends = partial(self.inner.draws, epoch), zip(starts, stops, strict=True)
         return sum((before(range(b)) - before(range(a)) for a, b in ends), before(range(0)))

@@ -8,7 +8,7 @@ import numpy as np
 from croupier._base.arrays import Ints, Numbers
 from croupier._base.call import Call
 from croupier._base.grouping import slots_by_value
-from croupier._base.samples import Samples, shifted
+from croupier._base.samples import Samples
 from croupier._base.stream import Stream, epochs_of
 from croupier.plans.order import FIXED, OrderPlan, Rereading
 
@@ -30,8 +30,7 @@ class Cycle(Rereading):
         return self.inner.stream(positions + start, first_epoch)
 
     def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
-        start = epoch * self.size
-        return (at - start for at in Stream(self.inner).find(sample, shifted(positions, start)))
+        return Stream(self.inner).find(sample, positions, epoch * self.size)
 
     def _locate(self, epoch: int, position: int) -> tuple[int, int]:
         return divmod(epoch * self.size + position, self.inner.size or 1)

@@ -1,7 +1,8 @@
 """One order read at other positions. Shuffles and slices are both of this kind."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,12 @@ class Rearranged(Rereading):
     _by_epoch = False  # at other positions in each
 
     def __init__(self, call: Call, inner: OrderPlan, size: int) -> None:
-        super().__init__(call, size, inner)
-        self.facts = inner.facts._replace(
-            same_every_epoch=inner.facts.same_every_epoch and not self._by_epoch,
-            repeats=inner.facts.repeats or size > inner.size,
-        )
+        facts: dict[str, Any] = {
+            "same_samples": inner.facts.same_samples,
+            "same_every_epoch": inner.facts.same_every_epoch and not self._by_epoch,
+            "repeats": inner.facts.repeats or size > inner.size,
+        }
+        super().__init__(call, size, inner, **facts)
 
     @abstractmethod
     def _locate(self, positions: Ints, epoch: int) -> Ints:
@@ -96,12 +98,9 @@ class Picked(OrderPlan):
         if positions.facts.bound > inner.size:
             for piece in positions.samples():
                 _require_within(inner, piece)
-        super().__init__(
-            *(call, positions.size, inner, [positions]),
-            bound=inner.facts.bound,
-            same_samples=inner.facts.same_every_epoch and positions.facts.same_samples,
-            same_every_epoch=inner.facts.same_every_epoch and positions.facts.same_every_epoch,
-        )
+        is_fixed = inner.facts.same_every_epoch
+        flags = {flag: is_fixed and getattr(positions.facts, flag) for flag in FIXED}
+        super().__init__(call, positions.size, inner, [positions], bound=inner.facts.bound, **flags)
         self._positions = positions
 
     def take(self, positions: Ints, epoch: int) -> Ints:
@@ -117,10 +116,7 @@ class Picked(OrderPlan):
         return self.inner.samples_at(lambda: in_chunks(self._positions.samples()))
 
     def samples_at(self, positions: ChunkSource) -> Samples:
-        def chosen() -> Iterator[Ints]:
-            return in_chunks(self._positions.samples_at(positions))
-
-        return self.inner.samples_at(chosen)
+        return self.inner.samples_at(lambda: in_chunks(self._positions.samples_at(positions)))
 
     def mean(self, by_sample: Numbers) -> float:
         if self.inner.facts.same_every_epoch and not self._positions.facts.same_every_epoch:

@@ -1,7 +1,6 @@
 """Permutations of an order's positions: uniform, or block by block."""
 
 from collections.abc import Iterable
-from typing import Protocol
 
 import numpy as np
 
@@ -47,22 +46,8 @@ class Shuffled(Rearranged):
         return [_kernels.position_of(self._key("shuffle", epoch), self.size, place)]
 
 
-class _Shelf(Protocol):
-    """An epoch's blocks, shuffled and laid end to end in numbered slots."""
-
-    slots: int
-
-    def start_of(self, slots: Ints) -> Ints: ...
-    def slot_of(self, positions: Ints) -> Ints: ...
-    def origin_of(self, slots: Ints) -> Ints:
-        """Where the block in each slot starts in the unshuffled order."""
-
-    def holder_of(self, place: int) -> int:
-        """The slot of the block that holds this place of the unshuffled order."""
-
-
 class _EqualBlocks:
-    """Keeps no table: the one short block gets a slot, and the others are permuted around it."""
+    """`_ListedBlocks` with no table: the short block gets a slot, and the others are permuted."""
 
     def __init__(self, size: int, block: int, key: int) -> None:
         self._block, self._key = min(block, size), key
@@ -91,7 +76,7 @@ class _EqualBlocks:
 
 
 class _ListedBlocks:
-    """Blocks of any sizes, in two tables."""
+    """An epoch's blocks, shuffled and laid end to end in numbered slots."""
 
     def __init__(self, sizes: Numbers, key: int) -> None:
         sizes = sizes[sizes > 0]
@@ -107,9 +92,11 @@ class _ListedBlocks:
         return np.searchsorted(self._starts, positions, side="right") - 1
 
     def origin_of(self, slots: Ints) -> Ints:
+        """Where the block in each slot starts in the unshuffled order."""
         return self._origins[slots]
 
     def holder_of(self, place: int) -> int:
+        """The slot of the block that holds this place of the unshuffled order."""
         return int(np.where(self._origins <= place, self._origins, -1).argmax())
 
 
@@ -121,9 +108,9 @@ class BlockShuffled(Shuffled):
     ) -> None:
         super().__init__(call, inner, seed)
         self._blocks, self._window = blocks, window
-        self._shelves = LastEpoch[_Shelf]()
+        self._shelves = LastEpoch[_EqualBlocks | _ListedBlocks]()
 
-    def _shelve(self, epoch: int) -> _Shelf:
+    def _shelve(self, epoch: int) -> _EqualBlocks | _ListedBlocks:
         key = self._key("blocks", epoch)
         if isinstance(self._blocks, int):
             return _EqualBlocks(self.size, self._blocks, key)

@@ -9,8 +9,7 @@ from croupier._base.plan import Plan
 from croupier._base.stream import Epochs, Stream
 from croupier.changes.stage import Place
 from croupier.changes.timeline import Span, Timeline
-from croupier.plans.batches import BatchCycle, BatchPlan, CachedBatches
-from croupier.plans.by_size import BySize
+from croupier.plans.batches import BatchCycle, BatchPlan, BySize, CachedBatches
 
 
 def spans_of(plan: Timeline, epoch: int) -> list[Span]:

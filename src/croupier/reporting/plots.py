@@ -123,9 +123,8 @@ def _shares(axes: Axes, reports: Reports) -> None:
     shares = np.array(layers) / np.maximum(draws.sum(axis=1), 1e-300)
     colours = [*bands.values(), "lightgrey"]
     axes.stackplot(steps, np.hstack([shares, shares[:, -1:]]), colors=colours, step="post", lw=0)
-    axes.set(
-        title="Each source's share of the draws", xlabel="step", xlim=(0, steps[-1]), ylim=(0, 1)
-    )
+    axes.set(title="Each source's share of the draws", xlabel="step")
+    axes.set(xlim=(0, steps[-1]), ylim=(0, 1))
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

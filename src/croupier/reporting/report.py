@@ -1,7 +1,6 @@
 """Measuring an epoch."""
 
 import copy
-import functools
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,10 +18,9 @@ from croupier.plans.batches import BatchPlan, whole
 from croupier.plans.order import OrderPlan
 from croupier.reporting.counting import count, is_countable, spans_of
 from croupier.reporting.figures import Curves, Exposure, Peak, Spread
-from croupier.reporting.mates import mates
 from croupier.reporting.presenting import Report
 from croupier.reporting.stages import Draws
-from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, size_of, timeline_of, too_long
+from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, mates, size_of, timeline_of, too_long
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split, dealt_of
 
@@ -67,14 +65,14 @@ def measure(
         spans = spans_of(plan, epoch)
         if not all(map(is_countable, spans)):
             raise too_long(size)
-        found = _outline(sampler, plan.spans(epoch), name, count)
+        found = _outline(sampler, name, count)
         return replace(found, samples=_counted(sampler, spans), labels=None if classes else [])
 
     walk, distinct, mates_kept = _walk_with_mates(sampler)
     spans, left_out = plan.spans(epoch), _left_out(plan, epoch)
     loads, fill = _loads_and_fill(walk, spans, sampler.options.split, lengths)
     return replace(
-        _with_costs(_outline(sampler, spans, name, _listed), walk, loads),
+        _with_costs(_outline(sampler, name, _listed), walk, loads),
         samples=len(walk.samples),
         distinct=distinct,
         fill=fill,
@@ -87,14 +85,11 @@ def measure(
 
 
 def _outline(
-    sampler: Sampler,
-    spans: list[Span],
-    name: Callable[[Plan], str],
-    samples_of: Callable[[Span], int],
+    sampler: Sampler, name: Callable[[Plan], str], samples_of: Callable[[Span], int]
 ) -> Report:
     """The steps, sources and stages, which need no walk."""
     deal = sampler.deal(sampler.epoch)
-    draws = Draws(deal, spans, name)
+    draws = Draws(deal, name)
     return Report(
         epoch=deal.epoch,
         world_size=deal.world_size,
@@ -171,26 +166,20 @@ def _with_costs(found: Report, walk: Walk, loads: Loads | None) -> Report:
 
 def _counted(sampler: Sampler, spans: list[Span]) -> int:
     """The samples dealt, by arithmetic."""
-    layout, deal = sampler.options, sampler.deal(sampler.epoch)
-    if layout.remainder != "drop":
+    options, deal = sampler.options, sampler.deal(sampler.epoch)
+    if options.remainder != "drop":
         return sum(map(count, spans))
-    if split := layout.split:  # each step drops some
-        return sum(
-            count(
-                span,
-                functools.partial(
-                    _kept, split, deal.world_size, layout.min_size or span.plan.facts.min_size
-                ),
-            )
-            for span in spans
-        )
-    last = deal.position_after(deal.steps - 1, 0)
-    dropped = layout.deal(deal.plan, deal.epoch, last, deal.world_size).hands().dropped
-    return sum(map(count, spans)) - dropped
+    if not options.split:
+        start = deal.position_after(deal.steps - 1, 0)
+        last = options.deal(deal.plan, deal.epoch, start, deal.world_size)
+        return sum(map(count, spans)) - last.hands().dropped
+    parts = deal.world_size * (options.split.micro_batches or 1)
 
+    def kept_in(span: Span) -> int:
+        least = options.min_size or span.plan.facts.min_size
+        return count(span, lambda size: min(size, dealt_of(size, parts, "drop", least)))
 
-def _kept(split: Split, world_size: int, min_size: int, size: int) -> int:
-    return min(size, dealt_of(size, world_size * (split.micro_batches or 1), "drop", min_size))
+    return sum(map(kept_in, spans))
 
 
 def _listed(span: Span) -> int:
@@ -246,10 +235,7 @@ def _by_label(names: Numbers, codes: arrays.Codes, samples: Ints) -> list[Exposu
     require_entries("labels", len(codes), samples)
     sizes, draws = np.bincount(codes), np.bincount(codes[samples], minlength=len(names))
     plain = names.astype(str) if names.dtype.kind in "Mm" else names  # for JSON
-    shown = [
-        each.decode(errors="replace") if isinstance(each, bytes) else each
-        for each in plain.tolist()
-    ]
+    shown = [it.decode(errors="replace") if isinstance(it, bytes) else it for it in plain.tolist()]
     return list(map(Exposure.of, shown, sizes.tolist(), draws.tolist()))
 
 
@@ -257,9 +243,7 @@ def _left_out(plan: Timeline, epoch: int) -> int | None:
     """How many samples `drop_last` takes from this epoch, if that can be told."""
     if not plan.facts.drops_last:
         return 0
-    if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
-        return plan.base.order.size - len(whole(plan.base, epoch).samples)
-    return None
+    return plan.order.size - len(whole(plan.base, epoch).samples) if plan.order else None
 
 
 def _evenly(count: int) -> Ints:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +11,7 @@ import numpy as np
 from croupier._base.arrays import Numbers
 from croupier._base.plan import Plan
 from croupier.changes.timeline import Span, Timeline
-from croupier.plans.batches import BatchPlan
-from croupier.plans.by_size import BySize
+from croupier.plans.batches import BySize
 from croupier.reporting.figures import Exposure, Shares, Stage
 from croupier.sampler.deal import Deal
 
@@ -24,15 +24,15 @@ _SOURCE_WORK = 10  # counting one source's draws takes about as long as so many 
 class Draws:
     """Skipped items do not count."""
 
-    def __init__(self, deal: Deal, spans: list[Span], name: Callable[[Plan], str]) -> None:
-        self._deal, self._spans = deal, spans
+    def __init__(self, deal: Deal, name: Callable[[Plan], str]) -> None:
+        self._deal, self._spans = deal, deal.plan.spans(deal.epoch)
         # Sources that carry one name on are one row, with the size of the last.
         names, sources = deal.plan.facts.names, deal.plan.facts.sources
         rows = {names.get(source, source): source for source in sources}
         self._sources, numbers = list(rows.values()), {key: at for at, key in enumerate(rows)}
         self._places = {source: numbers[names.get(source, source)] for source in sources}
         self._names = [names.get(source) or name(source) for source in self._sources]
-        self._counts = [np.diff(self._at(span, self._ends(span)), axis=0)[0] for span in spans]
+        self._counts = [_in_pieces(span, 1)[0] for span in self._spans]
 
     def totals(self) -> list[Exposure]:
         totals = Counter[int]()
@@ -41,7 +41,9 @@ class Draws:
         return [self._exposure(place, totals[place]) for place in range(len(self._sources))]
 
     def stages(self, samples_of: Callable[[Span], int]) -> list[Stage]:
-        steps = [*(self._step(span.positions.start) for span in self._spans), self._deal.steps]
+        deal, firsts = self._deal, (span.positions.start for span in self._spans)
+        begins = partial(deal.position_after, rank=0)
+        steps = [*(bisect_left(range(deal.steps), at, key=begins) for at in firsts), deal.steps]
         return [
             Stage(
                 position=span.positions.start,
@@ -63,7 +65,8 @@ class Draws:
         starts, rows, work = [], [], _WORK // len(self._spans)
         for span, counts in zip(self._spans, self._counts, strict=True):
             pieces = self._pieces(span, counts, work)
-            starts += np.linspace(*self._ends(span), len(pieces), endpoint=False).tolist()
+            ends = span.positions.start, span.positions.stop
+            starts += np.linspace(*ends, len(pieces), endpoint=False).tolist()
             rows.append(np.zeros((len(pieces), len(self._sources))))
             rows[-1][:, self._columns(span)] = pieces
         steps = np.append(starts, self._deal.length) * (self._deal.steps / self._deal.length)
@@ -72,23 +75,10 @@ class Draws:
     def _pieces(self, span: Span, counts: Numbers, work: int) -> Numbers:
         """The draws in equal pieces of a span, as many as are cheap to count."""
         most = min(_MOST_PIECES, int(counts.sum()) // _FEWEST_DRAWS, len(span.positions))
-        plan = self._deal.plan
-        if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
-            [span] = Timeline(plan.base.order).spans(span.epoch)  # whose sequence batches follow
+        if order := self._deal.plan.order:  # whose sequence the batches follow
+            [span] = Timeline(order).spans(span.epoch)
         most = min(most, work // (1 + span.plan.facts.held + _SOURCE_WORK * len(counts)))
-        if most <= 1:
-            return counts[None]
-        start, stop = self._ends(span)
-        cuts = [start + (stop - start) * piece // most for piece in range(most + 1)]
-        return np.diff(self._at(span, cuts), axis=0)
-
-    @staticmethod
-    def _ends(span: Span) -> tuple[int, int]:
-        return span.positions.start, span.positions.stop
-
-    @staticmethod
-    def _at(span: Span, positions: Sequence[int]) -> Numbers:
-        return np.array([span.draws(position) for position in positions])
+        return _in_pieces(span, most) if most > 1 else counts[None]
 
     def _columns(self, span: Span) -> Sequence[int]:
         return [self._places[source] for source in span.sources]
@@ -100,7 +90,8 @@ class Draws:
         there = self._deal.plan.before((span.epoch, span.positions.start + 1))
         return sum(change.skip for change in there.changes_from((span.epoch, span.positions.start)))
 
-    def _step(self, position: int) -> int:
-        """The first that begins there or later."""
-        steps = range(self._deal.steps)
-        return bisect_left(steps, position, key=lambda k: self._deal.position_after(k, 0))
+
+def _in_pieces(span: Span, count: int) -> Numbers:
+    """Each source's draws, in a row for each of so many equal pieces."""
+    cuts = (span.positions.start + len(span.positions) * at // count for at in range(count + 1))
+    return np.diff([span.draws(position) for position in cuts], axis=0)

@@ -68,15 +68,7 @@ def _exposures(title: str, exposures: list[Exposure]) -> Grid:
 def _stages(stages: Sequence[Stage]) -> Grid:
     def rows(stage: Stage) -> Grid:
         size = "" if stage.batch_size is None else f"{stage.batch_size:,}"
-        own = [
-            f"from step {stage.step}",
-            f"{stage.steps:,}",
-            f"{stage.samples:,}",
-            size,
-            "",
-            "",
-            "",
-        ]
+        own = [f"from step {stage.step}", f"{stage.steps:,}", f"{stage.samples:,}", size, *[""] * 3]
         skip = [[f"skip of {stage.skip:,}", *[""] * 6]] if stage.skip else []
         sources = _exposures("", stage.sources)[1:]
         return [*skip, own, *([f"  {name}", "", "", "", *figures] for name, _, *figures in sources)]
@@ -108,11 +100,7 @@ _ROWS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("  distinct", "distinct", _count),
     ("Batches", "batches", _count),
     ("Steps", "steps", _count),
-    (
-        "Batch size",
-        "batch_size",
-        lambda size: f"{size.min:,} to {size.max:,}, mean {size.mean:,.1f}",
-    ),
+    ("Batch size", "batch_size", "{0.min:,} to {0.max:,}, mean {0.mean:,.1f}".format),
     ("Padding", "padding", _percent),
     ("Fill", "fill", _percent),
     ("Ranks waiting", "waiting", _percent),

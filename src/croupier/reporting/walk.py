@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from croupier._base.arrays import Ints, Numbers
+from croupier import _kernels
+from croupier._base.arrays import Ints, Numbers, encode
 from croupier._base.exact import offsets_of
 from croupier._base.table import PACKED, PADDED, Table
 from croupier.changes.timeline import Timeline
-from croupier.plans.batches import BatchPlan, guess_samples
+from croupier.plans.batches import guess_samples
 from croupier.plans.order import OrderPlan
 from croupier.public import plan_of
 from croupier.reporting.counting import count, is_countable, spans_of
@@ -71,6 +72,28 @@ class Walk:
         return self.turns // self.world_size
 
 
+def mates(now: Table, then: Table) -> tuple[int, float | None]:
+    """How many distinct samples `now` has, and the mean share of its mates that each has `then`.
+
+    A sample that an epoch repeats counts in its first batch only. One without mates does not count.
+    """
+    samples, later, top = _compact(now.samples, then.samples)
+    sizes, pairs = _kernels.count_mates(samples, now.offsets, later, then.offsets, top)
+    kept = (2 * pairs / np.maximum(sizes - 1, 1)).sum()
+    accompanied = sizes[sizes > 1].sum()
+    return int(sizes.sum()), float(kept / accompanied) if accompanied else None
+
+
+def _compact(samples: Ints, later: Ints) -> tuple[Ints, Ints, int]:
+    """Renumbers samples that are too sparse for a table by index, and gives that table's size."""
+    top = int(max(samples.max(initial=0), later.max(initial=0))) + 1
+    if top <= 2 * (len(samples) + len(later)):
+        return samples, later, top
+    distinct, codes = encode(np.concatenate([samples, later]))
+    samples, later = np.split(codes.astype(np.int64), [len(samples)])
+    return samples, later, len(distinct)
+
+
 def timeline_of(sampler: Sampler) -> Timeline:
     return Timeline.of(plan_of("plan", sampler.plan))
 
@@ -79,8 +102,8 @@ def size_of(plan: Timeline, epoch: int) -> int:
     """About how many samples the epoch holds, or at least whether it can be walked."""
     if plan.facts.held > MOST_SAMPLES:
         raise too_long(plan.facts.held)  # or else counting the batches would plan them all
-    if not plan.is_changed and isinstance(plan.base, BatchPlan) and plan.base.order:
-        return plan.base.order.size
+    if plan.order:
+        return plan.order.size
     if not plan.facts.held and all(map(is_countable, spans := spans_of(plan, epoch))):
         return sum(map(count, spans))
     return guess_samples(plan, epoch)

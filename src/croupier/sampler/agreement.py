@@ -1,9 +1,7 @@
 """Ranks compare notes through their process group's store, with no wait."""
 
-import json
 import os
 import sys
-import traceback
 from collections import Counter
 from hashlib import sha256
 from typing import Any
@@ -23,9 +21,11 @@ class Agreement:
 
     def __init__(self) -> None:
         # A sampler is known on other ranks by the lines that made it, and by its number there.
-        stack = traceback.walk_stack(sys._getframe())
-        lines = repr([(frame.f_code.co_name, line) for frame, line in stack])
-        site = sha256(lines.encode()).hexdigest()[:16]
+        frame, lines = sys._getframe(), []
+        while caller := frame.f_back:
+            lines.append((caller.f_code.co_name, caller.f_lineno))
+            frame = caller
+        site = sha256(repr(lines).encode()).hexdigest()[:16]
         _MADE[site] += 1
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
         self._key = f"croupier/{attempt}/{site}/{_MADE[site]}"
@@ -38,6 +38,8 @@ class Agreement:
 
     def check(self, seat: Seat, plan: Timeline, place: Place | None = None) -> None:
         """Notes the place, if any, and compares with both neighbours."""
+        import json  # which `import croupier` does without
+
         if place and [note := [plan.call.fingerprint, *place]] != self._notes[-1:]:
             self._notes, self._count = [*self._notes[1 - _MOST_NOTES :], note], self._count + 1
         made = [maker.digests[0] for maker in plan.base.facts.makers]

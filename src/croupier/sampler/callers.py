@@ -2,8 +2,8 @@
 
 import os
 import sys
-import threading
 import weakref
+from _thread import get_ident
 from collections.abc import Callable, Container, Iterator
 from types import FrameType
 from typing import Any
@@ -20,8 +20,8 @@ def inspect(own: Pass, is_given: bool, maker: int) -> "Deliveries | None":
     `is_given` is whether the sampler was given its rank, and `maker` the process that made it.
     """
     _refuse_worker(own, is_given, maker)
-    drawer, deliveries = threading.get_ident(), None
-    own.doubts.append(lambda: "another thread" * (threading.get_ident() != drawer))
+    drawer, deliveries = get_ident(), None
+    own.doubts.append(lambda: "another thread" * (get_ident() != drawer))
     for name, names in _frames(CALLERS):
         deliveries = CALLERS[name](own, names.get("self", names)) or deliveries
     return deliveries

@@ -5,15 +5,13 @@ from collections import Counter
 from operator import attrgetter
 from typing import Any
 
-from croupier._base import checks
 from croupier._base.errors import StateError
 from croupier.changes.legs import Change
-from croupier.changes.stage import Place
+from croupier.changes.stage import START, Place
 from croupier.changes.timeline import Timeline
-from croupier.public import AnyPlan, plan_of, wrap
-from croupier.saving import Builder, with_changes
+from croupier.public import AnyPlan, timeline_of, wrap
+from croupier.saving import Builder
 from croupier.text import state as states
-from croupier.text.parsing import Text
 from croupier.text.writing import FORMAT, Writer
 
 _AT = attrgetter("at")
@@ -21,105 +19,76 @@ _REMEDY = "a replan used it, so give the sampler cr.loads(state['plan'], given=[
 
 
 class History:
-    """It writes states, and reads them."""
+    """It writes states, and reads them. A state marks each change that is not in `script`."""
+
+    _writer: Writer | None
+    _text_of: object  # what `_text` was written for
 
     def __init__(self, plan: AnyPlan, script: list[Change] | None = None) -> None:
-        self._first = plan
-        self._set(
-            plan,
-            Timeline.of(plan_of("plan", plan)).changes_from((0, 0)) if script is None else script,
-        )
-        self._start = self.script  # what a state's replans are added to
-
-    def _set(self, plan: AnyPlan, script: list[Change]) -> None:
-        self.script, self._removed, self._written = script, list[Change](), list[Any]()
-        self._writer: Writer | None = None
-        self.replan(plan, Place(0, 0))
+        self._first = self.plan = plan
+        self.timeline = timeline_of(plan)
+        # What a state's replans are added to: the script, as replanned before the run started.
+        self._start = self.timeline.changes if script is None else script
+        self._begin(self._start)
 
     def replan(self, plan: AnyPlan, place: Place, *, is_start: bool = False) -> None:
-        """To one with the same past. What is replanned before the run starts outlives a load."""
-        self.plan, self.timeline = plan, Timeline.of(plan_of("plan", plan))
-        planned = Counter(self.script[bisect_left(self.script, place, key=_AT) :])
-        ahead = Counter(changes := self.timeline.changes_from(place))
-        self._removed = [*(c for c in self._removed if c.at < place), *(planned - ahead).elements()]
-        self._reach = max(
-            (Place(c.at.epoch, c.at.position + 1) for c in ahead - planned), default=place
-        )
-        self._text: tuple[object, str] = None, ""
-        if is_start:
-            self._start = [*self.timeline.before(place).changes_from((0, 0)), *changes]
+        """To one with the same past."""
+        self.plan, self.timeline = plan, timeline_of(plan)
+        self._start = self.timeline.changes if is_start else self._start
+        self._compare_from(place)
 
     def dump(self, place: Place) -> dict[str, Any]:
         """Its text reaches to the place, or to the last replan if that lies beyond."""
         past = self.timeline.before(max(place, self._reach))
-        epochs = sorted({0, place.epoch if place.position else 0})
-        makers = past.facts.makers
-        made = [(m.name, e, m.digests[e]) for m in makers for e in epochs if e in m.digests]
-        if self._text[0] != (key := (past.count, made)):
-            self._text = key, self._write(past, sorted(set(made)))
-        self.timeline.saved = self._text[1], place
-        return {"format": FORMAT, "plan": self._text[1], "epoch": place[0], "position": place[1]}
+        epoch = place.epoch if place.position else 0
+        made = past.facts.makers and sorted({maker.known(epoch) for maker in past.facts.makers})
+        if self._text_of != (past.last, made):
+            self._writer = self._writer or Writer(past.base.call, self.script)
+            self._text = self._writer.text(past.changes, self._removed, made)
+            self._text_of = past.last, made
+        past.before(place).last.saved = hash((self._text, place))
+        return {"format": FORMAT, "plan": self._text, "epoch": place[0], "position": place[1]}
 
     def load(self, state: object) -> tuple[Place, Timeline, list[Change]]:
         """Its place, the plan with its replans, and the script's share of that, for `adopt`."""
         place, saved, is_text = states.parse(state)
         plan, script = self.timeline, self.script
-        if is_text:
-            text = states.read(saved)
-            merged = states.merge(text, place, plan, self._start)
-            builder = Builder([self._first, self.plan], _REMEDY)
-            try:
-                changes = [
-                    c if isinstance(c, Change) else builder.change(c) for c in merged.changes
-                ]
-                plan = with_changes(plan, changes)
-            except ValueError as error:
-                raise StateError(f"the state's replans cannot be restored: {error}") from None
-            script = sorted((Counter(script) - Counter(merged.replans)).elements(), key=_AT)
-            _require_same_functions(text, plan)
-        else:
+        if not is_text:
             states.require_fingerprint(plan, place, saved)
+        elif plan.facts.makers or saved != self.dump(place)["plan"]:
+            text = states.read(saved)
+            changes, replans = states.merge(text, place, plan, self._start)
+            try:
+                plan = Builder([self._first, self.plan], _REMEDY).changed(plan, changes)
+                for maker in plan.facts.makers:
+                    maker.require(text.made)
+            except ValueError as error:
+                raise StateError(f"the state cannot be restored: {error}") from None
+            script = _less(script, replans)
         states.require_within(plan, place)
         return place, plan, script
 
-    def adopt(self, plan: Timeline, script: list[Change]) -> None:
-        self._set(self.plan if plan is self.timeline else wrap(plan), script)
+    def adopt(self, timeline: Timeline, script: list[Change]) -> None:
+        if timeline is not self.timeline:
+            self.plan, self.timeline = wrap(timeline), timeline
+        elif script == self.script:
+            return
+        self._begin(script)
 
-    def _write(self, past: Timeline, made: object) -> str:
-        writer = self._writer = self._writer or Writer(past.base.call)
-        written = self._written
-        kept = min(len(written), past.count)
-        kept = bisect_left(range(kept), True, key=lambda at: written[at] is not past.leg(at))
-        writer.keep(kept)
-        del written[kept:]
-        for at in range(kept, past.count):
-            written.append(leg := past.leg(at))
-            writer.add(leg.change, replan=self._is_replan(leg.change, past, at))
-        for change in self._removed:
-            writer.add(change, removed=True)
-        return writer.text(made=made)
+    def _begin(self, script: list[Change]) -> None:
+        self.script, self._removed, self._writer = script, list[Change](), None
+        self._compare_from(START)
 
-    def _is_replan(self, change: Change, plan: Timeline, number: int) -> bool:
-        """Of equal changes at one place, the script's come first."""
-        same_place = range(plan.before(change.at).count, number)
-        earlier = sum(plan.leg(at).change == change for at in same_place)
-        at = bisect_left(self.script, change.at, key=_AT)
-        stop = bisect_left(self.script, (change.at.epoch, change.at.position + 1), key=_AT)
-        return earlier >= self.script[at:stop].count(change)
+    def _compare_from(self, place: Place) -> None:
+        """Notes which of the script's changes the plan lacks, and where its last replan lies."""
+        planned = self.script[bisect_left(self.script, place, key=_AT) :]
+        ahead = self.timeline.changes_from(place)
+        self._removed = [each for each in self._removed if each.at < place] + _less(planned, ahead)
+        epoch, position = max(map(_AT, _less(ahead, planned)), default=(0, -1))
+        self._reach, self._text_of = max(place, Place(epoch, position + 1)), None
 
 
-def _require_same_functions(text: Text, plan: Timeline) -> None:
-    try:
-        made = [
-            (name, checks.count("an epoch", epoch), digest) for name, epoch, digest in text.made
-        ]
-    except (TypeError, ValueError):
-        raise states.damaged(f"made is {checks.show(text.made)}") from None
-    for maker in plan.facts.makers:
-        for epoch, digest in (
-            (epoch, digest) for name, epoch, digest in made if name == maker.name
-        ):
-            try:
-                maker.require(epoch, digest)
-            except ValueError as error:
-                raise StateError(str(error)) from None
+def _less(changes: list[Change], others: list[Change]) -> list[Change]:
+    if changes and others:
+        return sorted((Counter(changes) - Counter(others)).elements(), key=_AT)
+    return changes

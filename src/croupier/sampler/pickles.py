@@ -19,17 +19,17 @@ def saved(cursor: Cursor) -> dict[str, Any]:
     """A sampler in mid-pass goes on from its state. A copy looks for its own rank."""
     now = cursor.now
     is_loaded = now.is_loaded or bool(now.done)
+    script = [(*at, new and wrap(new), skip) for at, new, skip in cursor.history.script]
     has_ended = now.deal and now.is_finished and (now.rank, now.deal.world_size, now.done)
     return {
         "plan": cursor.history.plan,
-        "script": [
-            (*at, wrap(new) if new else None, skip) for at, new, skip in cursor.history.script
-        ],
+        "script": script,
         "options": cursor.options._asdict(),
         "place": (now.epoch, now.start if has_ended else now.place.position, is_loaded),
         "pass": has_ended,
         "is_pinned": now.is_pinned,
         "process": cursor.process,
+        "made": [dict(maker.digests) for maker in cursor.plan.facts.makers],
     }
 
 
@@ -44,6 +44,9 @@ def restored(attributes: dict[str, Any]) -> dict[str, Any]:
     ]
     history = History(plain["plan"], script if "script" in plain else None)
     cursor = Cursor(history, Options(**plain["options"]))
+    for maker, digests in zip(cursor.plan.facts.makers, plain.get("made", ()), strict=False):
+        for epoch, digest in digests.items():
+            maker.expect(epoch, digest)
     epoch, start, is_loaded = plain["place"]
     cursor.move(now := Pass(epoch, start, is_loaded=is_loaded))
     if plain["pass"]:
@@ -58,9 +61,9 @@ def restored(attributes: dict[str, Any]) -> dict[str, Any]:
 def restore(plain: dict[str, Any]) -> dict[str, Any]:
     """Samplers pickled by 0.2 name this function."""
     epoch, start, status = plain["place"]
+    seat = dict(zip(["rank", "world_size"], plain["ranks"], strict=False))
     return plain | {
-        "options": plain["options"]
-        | dict(zip(["rank", "world_size"], plain["ranks"], strict=False)),
+        "options": plain["options"] | seat,
         "place": (epoch, start, status == "loaded"),
         "is_within_step": status == "within_step",
     }

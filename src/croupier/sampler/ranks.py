@@ -10,7 +10,7 @@ from croupier._base import checks
 from croupier._base.checks import MAX_HELD
 
 # Not SLURM_NTASKS, which a batch script has too, though it is one process.
-_LAUNCHERS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+_LAUNCHERS = "SLURM_STEP_NUM_TASKS OMPI_COMM_WORLD_SIZE PMI_SIZE MV2_COMM_WORLD_SIZE HOROVOD_SIZE"
 # DeepSpeed's "sp" and expert parallelism take a different batch from each process.
 _DATA_PARALLEL = "dp|data|batch|replica|shard|node|world|expert|^[se]p$"
 
@@ -93,17 +93,15 @@ def _shared_dimension() -> str:
     """One of a device mesh that is not known to be data-parallel. torch keeps no list of meshes."""
     kind = sys.modules["torch.distributed.device_mesh"].DeviceMesh
     for mesh in (each for each in gc.get_referrers(kind) if type(each) is kind):
-        names: list[str] = (
-            mesh.mesh_dim_names or ["dp" if mesh.ndim == 1 else "unnamed"] * mesh.ndim
-        )
+        names = mesh.mesh_dim_names or ["dp" if mesh.ndim == 1 else "unnamed"] * mesh.ndim
         for name, size in zip(names, mesh.shape, strict=True):
             if size > 1 and not re.search(_DATA_PARALLEL, name.lower()):
-                return name
+                return str(name)
     return ""
 
 
 def _sign_of_peers() -> str:
-    counts = {name: os.environ.get(name) for name in _LAUNCHERS}
+    counts = {name: os.environ.get(name) for name in _LAUNCHERS.split()}
     if jax := sys.modules.get("jax._src.distributed"):  # process_count would start its backend
         counts["JAX's num_processes"] = str(jax.global_state.num_processes)
     return next((f"{name}={n}" for name, n in counts.items() if n not in (None, "", "1")), "")

@@ -41,10 +41,13 @@ def _pairs(key: str, was: Any, now: Any) -> list[tuple[str, Any, Any]]:
         return [p for e in epochs for p in _pairs(f"phases[{e}]", was.get(e), now.get(e))]
     if key == "batch_size" or not all(isinstance(each, list | dict) for each in (was, now)):
         return [(key, was, now)]
+    names = [[*each] for each in (was, now) if isinstance(each, dict)]
     if len(was) != len(now):
+        if len(names) == 2:
+            return [(f"list of {key}", names[0], names[1])]
         return [(f"number of {key}", len(was), len(now))]
-    names = next((each for each in (now, was) if isinstance(each, dict)), None)
-    labels = [f'"{checks.printable(name)}"' for name in names] if names else range(len(now))
+    has_names = names and names[0] == names[-1]  # or else a name would stand for two sources
+    labels = [f'"{checks.printable(name)}"' for name in names[0]] if has_names else range(len(now))
     values = (each.values() if isinstance(each, dict) else each for each in (was, now))
     return [(f"{key}[{at}]", a, b) for at, a, b in zip(labels, *values, strict=True)]
 

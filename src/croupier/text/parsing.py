@@ -2,43 +2,35 @@
 
 from __future__ import annotations
 
-import json
+from functools import partial
 from typing import Any, NamedTuple
 
 from croupier._base import checks
-from croupier._base.call import OPERATIONS
+from croupier._base.call import operation_named, replaced
+from croupier.changes.legs import Change
 from croupier.changes.stage import Place
 from croupier.text.writing import FORMAT
 
 MOST_CHARACTERS = 2**26
-_PLANS = {"of", "order", "orders", "plans", "batches", "positions"}  # arguments that take plans
+PLANS = {"of", "order", "orders", "plans", "batches", "positions"}  # arguments that take plans
 
 
 class Line:
     """A call. In its arguments, each plan is the `Line` that makes it."""
 
-    def __init__(
-        self, label: str, name: str, arguments: dict[str, Any], inputs: list[Line]
-    ) -> None:
+    def __init__(self, label: str, name: str, arguments: Any, inputs: list[Line]) -> None:
         self.label, self.name, self.arguments, self.inputs = label, name, arguments, inputs
         self.depth: int = max((each.depth for each in inputs), default=0) + (name != "concat")
-        self.calls: int = min(
-            sum(each.calls for each in inputs) + 1, 2**62
-        )  # as if none were shared
+        self.calls: int = min(sum(each.calls for each in inputs) + 1, 2**62)  # with repeats
 
     def __repr__(self) -> str:
         return f"a plan from {self.name}"
 
 
 class ChangeLine(NamedTuple):
-    at: Place
-    new: Line | None
-    skip: int
+    change: Any  # a `Change` whose `new` is a `Line`
     is_replan: bool
     is_removed: bool  # the script has it, and a replan took it out
-
-    def __str__(self) -> str:
-        return f"{'then' if self.new else f'skip of {self.skip:,}'} at {self.at}"
 
 
 class Text:
@@ -50,9 +42,13 @@ class Text:
         for number, entry in enumerate(whole["calls"]):
             try:
                 self._read(entry)
-            except (TypeError, ValueError) as error:
+            except (RecursionError, TypeError, ValueError) as error:
                 raise ValueError(f"calls[{number}]: {error}") from None
-        self.base, self.made = self._line("plan", whole.get("plan")), whole.get("made", [])
+        self.base, made = self._line("plan", whole.get("plan")), whole.get("made", [])
+        try:  # of each function by name, an epoch and its digest
+            self.made = {str(name): (checks.count("", at), digest) for name, at, digest in made}
+        except (TypeError, ValueError):
+            raise ValueError(f"made is {checks.show(made)}, not as a sampler wrote it") from None
 
     def _read(self, entry: Any) -> None:
         if not isinstance(entry, dict):
@@ -60,37 +56,32 @@ class Text:
         if "call" not in entry:
             return self.changes.append(self._change(entry))
         label, name, inputs = entry.pop("id", None), entry.pop("call"), list[Line]()
-        if not isinstance(name, str) or name not in OPERATIONS.keys() - {"then", "skip", "Split"}:
+        if (
+            not isinstance(name, str)
+            or not operation_named(name)
+            or name in ("then", "skip", "Split")
+        ):
             raise ValueError(f"call is {checks.show(name)}, which is none of croupier's plans")
         if not isinstance(label, str) or label in self._lines:
             raise ValueError(f"id is {checks.show(label)}; give each call a string of its own")
 
-        def linked(key: str, label: Any) -> Line:
-            inputs.append(self._line(key, label))
-            return inputs[-1]
-
-        for key in sorted(_PLANS & entry.keys()):
-            if isinstance(value := entry[key], dict):
-                entry[key] = {source: linked(key, each) for source, each in value.items()}
-            elif isinstance(value, list):
-                entry[key] = (
-                    slice(*value) if key == "positions" else [linked(key, v) for v in value]
-                )
+        for key in sorted(PLANS & entry.keys()):
+            if key == "positions" and isinstance(entry[key], list):
+                entry[key] = slice(*entry[key])
             else:
-                entry[key] = linked(key, value)
+                entry[key] = replaced(entry[key], object, partial(self._line, key))
+                replaced(entry[key], Line, inputs.append)
         self._lines[label] = Line(label, name, entry, inputs)
 
     def _change(self, entry: dict[str, Any]) -> ChangeLine:
         marks = [checks.flag(mark, entry.pop(mark, False)) for mark in ("replan", "removed")]
         if entry.keys() not in ({"then", "at"}, {"skip", "at"}):
-            raise ValueError(
-                f"its keys are {checks.show([*entry])}; give call, or at with then or skip"
-            )
+            raise ValueError(f"it has {checks.show([*entry])}; give call, or at with then or skip")
         if not isinstance(at := entry["at"], list) or len(at) != 2:
             raise ValueError(f"at is {checks.show(at)}, but must be [epoch, position]")
-        new = self._line("then", entry["then"]) if "then" in entry else None
+        new: Any = self._line("then", entry["then"]) if "then" in entry else None
         place = Place(*(checks.count("at", each) for each in at))
-        return ChangeLine(place, new, checks.count("skip", entry.get("skip", 0)), *marks)
+        return ChangeLine(Change(place, new, checks.count("skip", entry.get("skip", 0))), *marks)
 
     def _line(self, key: str, label: Any) -> Line:
         if not isinstance(label, str) or label not in self._lines:
@@ -99,6 +90,8 @@ class Text:
 
 
 def _json(text: str) -> dict[str, Any]:
+    import json  # which `import croupier` does without
+
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"the text has {len(text):,} characters, but at most 2**26 are read")
     try:

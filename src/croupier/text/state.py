@@ -1,7 +1,8 @@
 """The saved state: four flat keys, the same on every rank."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from croupier._base import checks
 from croupier._base.errors import StateError
@@ -9,7 +10,7 @@ from croupier.changes.legs import Change
 from croupier.changes.stage import Place
 from croupier.changes.timeline import Timeline
 from croupier.text.comparing import difference
-from croupier.text.parsing import ChangeLine, Line, Text
+from croupier.text.parsing import Line, Text
 from croupier.text.writing import FORMAT, Writer
 
 _KEYS = ("format", "plan", "epoch", "position")
@@ -17,13 +18,6 @@ _REMEDY = (
     "build the plan with the same data, seed, options and changes so far, and to go on differently "
     "use plan.then(new, at=state)"
 )
-
-
-class Merged(NamedTuple):
-    """A script's changes and a state's."""
-
-    changes: list[Change | ChangeLine]  # a line is a replan that the script lacks
-    replans: list[Change]  # those that the script now makes itself
 
 
 def parse(state: object) -> tuple[Place, str, bool]:
@@ -56,51 +50,57 @@ def place_in(plan: Timeline, state: object) -> Place:
     place, saved, is_text = parse(state)
     if not is_text:
         require_fingerprint(plan, place, saved)
-    elif plan.saved != (saved, place):
-        merge(read(saved), place, plan, plan.changes_from((0, 0)))
+    elif plan.before(place).last.saved != hash((saved, place)):
+        merge(read(saved), place, plan, plan.changes)
     return place
 
 
-def merge(saved: Text, place: Place, plan: Timeline, script: list[Change]) -> Merged:
-    """The script's past changes must be the state's. Its later ones stand in for the state's."""
-    ours, alike = Text(Writer(plan.base.call, script).text()), set[tuple[Line, Line]]()
+def merge(
+    saved: Text, place: Place, plan: Timeline, script: list[Change]
+) -> tuple[list[Change], list[Change]]:
+    """The changes to go on with, and the state's replans that the script now makes itself. Where
+    it does not, their `new` is still a `Line`.
+
+    The script's past changes must be the state's. Its later ones stand in for the state's.
+    """
+    ours, alike = Text(Writer(plan.base.call, script).text(script)), set[tuple[Line, Line]]()
     if found := difference(saved.base, ours.base, alike):
         raise StateError(f"the state is of another plan: {found}; {_REMEDY}")
-    unmatched: dict[Place, list[tuple[ChangeLine, Change]]] = {}
-    for pair in zip(ours.changes, script, strict=True):
-        unmatched.setdefault(pair[0].at, []).append(pair)
+    unmatched = defaultdict[Place, list[int]](list)
+    for number, change in enumerate(script):
+        unmatched[change.at].append(number)
 
-    def differs(line: ChangeLine, own: ChangeLine) -> str:
-        if line.new and own.new:
-            return difference(line.new, own.new, alike)
-        return "" if line[1:3] == own[1:3] else f"the plan has a {own}"
+    def differs(change: Any, number: int) -> str:
+        if (own := ours.changes[number].change).new and change.new:
+            return difference(change.new, own.new, alike)
+        return "" if change == own else f"the plan has a {own}"
 
-    merged = Merged([], [])
-    for line in saved.changes:
-        there = unmatched.get(line.at, [])
-        if match := next((pair for pair in there if not differs(line, pair[0])), None):
+    changes, replans = [], []
+    for change, is_replan, is_removed in saved.changes:
+        there = unmatched[change.at]
+        if (match := next((each for each in there if not differs(change, each)), None)) is not None:
             there.remove(match)
-            merged.changes.extend([match[1]] * (not line.is_removed))
-            merged.replans.extend([match[1]] * line.is_replan)
-        elif line.is_replan:
-            merged.changes.append(line)
-        elif line.at < place and not line.is_removed:
-            found = differs(line, there[0][0]) if there else "the plan has no change there"
-            raise StateError(f"the state was saved after a {line}, but {found}; {_REMEDY}")
-    for pairs in unmatched.values():
-        if pairs and pairs[0][0].at < place:
-            raise _saved_without(pairs[0][1])
-        merged.changes.extend(change for _, change in pairs)
-    return merged
+            changes += [] if is_removed else [script[match]]
+            replans += [script[match]] if is_replan else []
+        elif is_replan:
+            changes.append(change)
+        elif change.at < place and not is_removed:
+            found = differs(change, there[0]) if there else "the plan has no change there"
+            raise StateError(f"the state was saved after a {change}, but {found}; {_REMEDY}")
+    later = [script[number] for there in unmatched.values() for number in there]
+    if later and later[0].at < place:
+        raise _saved_without(later[0])
+    return changes + later, replans
 
 
 def require_fingerprint(plan: Timeline, place: Place, saved: str) -> None:
     """Of the plan up to that place."""
     if (past := plan.before(place)).call.fingerprint == saved:
         return
-    for leg in past.legs:
-        if leg.call.args[0].fingerprint == saved:
-            raise _saved_without(leg.change)
+    call = past.call
+    for change in reversed(past.changes):
+        if (call := call.args[0]).fingerprint == saved:
+            raise _saved_without(change)
     raise StateError(
         f"the state belongs to the plan with fingerprint {saved}, but {checks.brief(past)} has "
         f"{past.call.fingerprint}; {_REMEDY}"

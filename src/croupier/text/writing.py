@@ -1,16 +1,16 @@
 """A plan as text: a line for each call, and then for each change."""
 
-import json
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
-from croupier._base import graph
 from croupier._base.arrays import Numbers, chunks
-from croupier._base.call import Call
-from croupier.changes.legs import Change
+from croupier._base.call import Call, replaced
+from croupier.changes.legs import Change, alike_from_start
 
 FORMAT = 2
 _LONGEST_ARRAY = 1000
@@ -18,78 +18,80 @@ _WEIGHTS = ("weights", "phases")  # of sources, which are listed one by one anyw
 
 
 class Writer:
-    """It only adds lines or takes the last ones back, so a long run is not written anew."""
+    """It keeps the lines of the changes that it wrote last, so a long run is not written anew."""
 
-    def __init__(self, base: Call, changes: Iterable[Change] = ()) -> None:
+    def __init__(self, base: Call, script: Iterable[Change]) -> None:
+        """A change that is not one of the `script`'s is marked as a replan."""
+        self._unwritten = Counter(script)
         self._lines: list[str] = []
-        self._ids: dict[str, str] = {}  # equal calls share a line
+        self._ids: dict[str, str] = {}  # by the line's text, so that equal calls share one
         self._written: dict[Call, str] = {}
         self._digests: dict[int, tuple[Numbers, str]] = {}
-        self._sizes: list[tuple[int, int, int]] = []  # of the first three, before each change
+        self._changes: list[Change] = []
+        self._sizes: list[tuple[int, int]] = []  # of the lines and the ids, before each change
         self._head = f'{{"format": {FORMAT}, "plan": "{self._id_of(base)}", "calls": [\n'
-        for change in changes:
-            self.add(change)
 
-    def text(self, **notes: Any) -> str:
-        more = "".join(f', "{key}": {json.dumps(note)}' for key, note in notes.items() if note)
+    def text(self, changes: list[Change], removed: Iterable[Change] = (), made: Any = ()) -> str:
+        self._keep(alike_from_start(changes, self._changes))
+        for change in changes[len(self._changes) :]:
+            self._add(change, {} if self._unwritten[change] > 0 else {"replan": True})
+        for change in removed:
+            self._add(change, {"removed": True})
         lines = [self._head + self._lines[0], *self._lines[1:]]
-        lines[-1] += f"\n]{more}}}"
+        lines[-1] += f'\n], "made": {_json(made)}}}' if made else "\n]}"
+        self._keep(len(changes))
         return ",\n".join(lines)
 
-    def add(self, change: Change, **marks: bool) -> None:
-        self._sizes.append((len(self._lines), len(self._ids), len(self._written)))
-        new, marks = change.new, {mark: True for mark in marks if marks[mark]}
-        what = {"then": self._id_of(new.call)} if new else {"skip": change.skip}
-        self._lines.append(" " + json.dumps({**what, "at": change.at, **marks}))
+    def _add(self, change: Change, marks: dict[str, bool]) -> None:
+        self._sizes.append((len(self._lines), len(self._ids)))
+        what = {"then": self._id_of(change.new.call)} if change.new else {"skip": change.skip}
+        self._lines.append(" " + _json({**what, "at": change.at, **marks}))
+        self._changes.append(change)
+        self._unwritten[change] -= 1
 
-    def keep(self, changes: int) -> None:
+    def _keep(self, changes: int) -> None:
         """Takes back all but the first so many."""
-        if changes < len(self._sizes):
-            lines, ids, written = self._sizes[changes]
-            del self._lines[lines:], self._sizes[changes:]
+        while len(self._changes) > changes:
+            self._unwritten[self._changes.pop()] += 1
+            lines, ids = self._sizes.pop()
+            del self._lines[lines:]
             while len(self._ids) > ids:
                 self._ids.popitem()
-            while len(self._written) > written:
-                self._written.popitem()
+            self._written.clear()
 
     def _id_of(self, root: Call) -> str:
-        def unwritten(call: Call) -> list[Call]:
-            return [each for each in call.inputs if each not in self._written]
-
-        for call in graph.bottom_up(root, unwritten) if root not in self._written else ():
-            body = json.dumps({"call": call.name, **self._arguments(call)})
+        for call in root.walk(self._written.__contains__):
+            line = {"call": call.name}
+            for name, value in call.arguments.items():
+                plain = replaced(value, object, partial(self._plain, call, name))
+                line["of" if name == "self" else name] = plain
+            body = _json(line | call.notes)
             if body not in self._ids:
                 self._ids[body] = f"#{len(self._ids) + 1}"
                 self._lines.append(f' {{"id": "{self._ids[body]}", {body[1:]}')
             self._written[call] = self._ids[body]
         return self._written[root]
 
-    def _arguments(self, call: Call) -> dict[str, Any]:
-        is_mix = call.name.startswith("mix")
+    def _plain(self, call: Call, name: str, value: Any) -> Any:
+        if isinstance(value, Call):
+            return self._written[value]
+        if isinstance(value, slice):
+            return [value.start, value.stop, value.step]
+        if not isinstance(value, np.ndarray):
+            return function_text(value) if callable(value) else value
+        if call.name.startswith("mix") and name in _WEIGHTS:
+            return call.named(value.tolist())
+        if value.size <= _LONGEST_ARRAY:
+            return value.tolist()
+        if id(value) not in self._digests:
+            self._digests[id(value)] = value, array_text(value)
+        return self._digests[id(value)][1]
 
-        def plain(value: Any, name: str) -> Any:
-            is_by_source = is_mix and name in _WEIGHTS
-            if isinstance(value, dict):
-                return {key: plain(each, name) for key, each in value.items()}
-            if isinstance(value, np.ndarray) and is_by_source:
-                return call.named(value.tolist())
-            if isinstance(value, np.ndarray):
-                return value.tolist() if value.size <= _LONGEST_ARRAY else self._digest(value)
-            if isinstance(value, list):
-                return call.named([plain(each, name) for each in value])
-            if isinstance(value, slice):
-                return [value.start, value.stop, value.step]
-            if callable(value):
-                return function_text(value)
-            return self._written[value] if isinstance(value, Call) else value
 
-        given = {"of" if name == "self" else name: value for name, value in call.arguments.items()}
-        return {name: plain(value, name) for name, value in given.items()} | call.notes
+def _json(value: Any) -> str:
+    import json  # which `import croupier` does without
 
-    def _digest(self, array: Numbers) -> str:
-        if id(array) not in self._digests:
-            self._digests[id(array)] = array, array_text(array)
-        return self._digests[id(array)][1]
+    return json.dumps(value)
 
 
 def array_text(array: Numbers) -> str:
