@@ -123,10 +123,12 @@ class Call:
     def steps(self) -> list[_Step]:
         """This call and all those beneath it, as a flat list for `rebuild`."""
         places = {call: Earlier(place) for place, call in enumerate(self.walk())}
-        return [
-            (c.name, c.is_method, (*replaced(c.given, Call, places.get),), c.options | c.notes)
-            for c in places
-        ]
+        steps: list[_Step] = []
+        for call in places:
+            options = call.options | call.notes if call.notes else call.options
+            args = tuple(replaced(call.given, Call, places.get))
+            steps.append((call.name, call.is_method, args, options))
+        return steps
 
     def __repr__(self) -> str:
         root: str | Call = self

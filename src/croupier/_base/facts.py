@@ -57,7 +57,7 @@ class Facts(NamedTuple):
         first = parts[0][-len(_INHERITED) :] if parts else ()
         inherited: dict[str, Any] = dict(zip(_INHERITED, first, strict=False))
         if not inner:
-            inherited |= {"sources": (), "names": {}}
+            inherited |= _UNMIXED
         if len(parts) > 1:
             each: Any = Facts._make(zip(*parts, strict=True))  # a tuple for each field
             inherited.update(
@@ -74,4 +74,5 @@ class Facts(NamedTuple):
         return Facts(**inherited | own)
 
 
+_UNMIXED: dict[str, Any] = {"sources": (), "names": {}}
 _INHERITED = Facts._fields[Facts._fields.index("bound") :]

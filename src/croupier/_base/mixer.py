@@ -52,7 +52,8 @@ class Mixture(Plan):
         """The sources' passes need then no longer end with its epochs."""
         view = copy.copy(self)
         view.call, view.mixer = Call.of_view(), mixer
-        view.facts = self.facts._replace(same_samples=False)
+        if self.facts.same_samples:
+            view.facts = self.facts._replace(same_samples=False)
         vars(view).pop("stream", None)
         return view
 
@@ -62,9 +63,9 @@ class Mixer:
 
     def __init__(self, phases: Mapping[int, Numbers], size: int, seed: seeds.Seed) -> None:
         self._size = size
-        self._epochs = sorted(phases) if size else []
-        self._trees = [_kernels.MixTree(whole_weights(phases[epoch])) for epoch in self._epochs]
-        self._keys = [seeds.key(seed, "mix", epoch) for epoch in self._epochs]
+        self._epochs = tuple(sorted(phases)) if size else ()
+        self._trees = tuple(_kernels.MixTree(whole_weights(phases[each])) for each in self._epochs)
+        self._keys = tuple(seeds.key(seed, "mix", epoch) for epoch in self._epochs)
         self._drawn_before = [_zeros(len(phases[0]))]
         for phase, (first, stop) in enumerate(pairwise(self._epochs)):
             self._require_in_range(stop)

@@ -123,7 +123,7 @@ class Leg:
         sources = list(dict.fromkeys([*old.sources, *new.sources]))
         names = {each: name for each, name in old.names.items() if each not in new.names}
         names.update(new.names)
-        return Facts.of(
+        facts = Facts.of(
             None,
             [old, new],
             is_batched=old.is_batched,
@@ -133,6 +133,8 @@ class Leg:
             sources=old.sources if sources == old.sources else sources,
             names=old.names if [*names.items()] == [*old.names.items()] else names,
         )
+        is_comparable = facts.names is old.names and facts.limit.lengths is old.limit.lengths
+        return old if is_comparable and facts == old else facts
 
 
 def _uncycled(plan: Plan) -> tuple[Plan, int | None]:

@@ -27,9 +27,11 @@ class _Blend(OrderPlan):
         self, call: Call, sources: list[OrderPlan], shares: list[Numbers], size: int, **facts: Any
     ) -> None:
         is_used = map(any, zip(*(each.tolist() for each in shares), strict=True))
-        self._used = list(compress(sources, is_used if size else ()))
-        names = dict(zip(sources, call.names, strict=False))
-        super().__init__(call, size, None, self._used, sources=sources, names=names, **facts)
+        used = list(compress(sources, is_used if size else ()))
+        self._used = sources if len(used) == len(sources) else used  # a run may hold thousands
+        if call.names:
+            facts["names"] = dict(zip(sources, call.names, strict=True))
+        super().__init__(call, size, None, used, sources=sources, **facts)
         self._orders, self._shares = sources, shares[0]
 
     def samples(self) -> Samples:

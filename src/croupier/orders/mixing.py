@@ -66,7 +66,7 @@ def mix(
     options = {"size": size, "seed": seed, "lengths": lengths, "phases": changes or None}
     calls = [source.call for source in sources]
     call = Call(mix, calls, weights=weights, **options, replacement=replacement)
-    call.names = names
+    call.names = names or ()
     natural = {0: np.array(sizes, np.int64)}
     given = changes if weights is None else {0: weights, **changes}
     if lengths is not None:
