@@ -125,6 +125,18 @@ def test_permute(args):
     assert plain(_kernels.permute(*args)) == [permuted(key, size, p) for p in positions.tolist()]
 
 
+@valid("position_of")
+def dealt_values(draw):
+    size = draw(st.integers(1, 600) | st.integers(1, 2**62))
+    return draw(keys), size, draw(st.integers(0, size - 1))
+
+
+@dealt_values
+def test_position_of(args):
+    key, size, value = args
+    assert permuted(key, size, _kernels.position_of(*args)) == value
+
+
 @valid("draw_cards")
 def cards(draw):
     sizes = st.sampled_from([1, 2, 5, 300]) | st.integers(1, 2**62)
@@ -944,6 +956,8 @@ REFUSED = [
     ("permute", 0, 2**62 + 1, [0]),
     ("permute", 0, 3, [3]),
     ("permute", 0, 3, [-1]),
+    ("position_of", 0, 3, 3),
+    ("position_of", 0, 3, -1),
     ("draw_cards", 0, [0], [1, 1], [0]),
     ("draw_cards", 0, [0], [0], [0]),
     ("draw_cards", 0, [0], [1], [-1]),
