@@ -7,6 +7,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import croupier as cr
+from croupier import shards
 from croupier._base.errors import replaying
 
 PUBLIC = {name: getattr(cr, name) for name in cr.__all__}
@@ -199,7 +200,26 @@ at_least_two = st.builds(
     lengths,
     maybe,
 )
-PLANS = {**ORDERS, **BATCHES, "batch_by_length, min_size": at_least_two}
+# So are these, which ranks get by lane.
+block_sizes = st.lists(st.integers(0, DATASET), max_size=20).map(
+    lambda cuts: np.diff([0, *sorted(cuts), DATASET])
+)
+lanes = calling(
+    "shuffle",
+    st.builds(shards.Shards, block_sizes, st.just(list)),
+    st.none() | SOURCES["indices"] | SOURCES["subset"] | SOURCES["divide"],
+    seed=seeds,
+    lanes=st.none() | st.integers(1, 9),
+    window=st.integers(1, 3),
+)
+LANES = {
+    "lanes": lanes | st.builds(cycled, lanes, sizes),
+    "lanes, batched": calling("batch", lanes, some)
+    | st.builds(cr.batch_by_length, lanes, lengths, st.integers(12, 40))
+    | st.builds(cr.pack, lanes, lengths, st.integers(12, 30), slack=st.just(0) | slacks)
+    | st.builds(cr.batch_by_group, lanes, per_sample(2), some),
+}
+PLANS = {**ORDERS, **BATCHES, **LANES, "batch_by_length, min_size": at_least_two}
 plans = orders | st.one_of(*BATCHES.values())
 
 

@@ -343,7 +343,7 @@ def with_claims(plan: P, claims: Sequence[Claim]) -> P:
     """Tells a plan that has just been made which data it is for."""
     inside = plan._plan
     inside.facts = inside.facts._replace(claims=claims)
-    inside.call.notes = {"files": [claim._asdict() for claim in claims]}
+    inside.call.notes = inside.call.notes | {"files": [claim._asdict() for claim in claims]}
     return plan
 
 

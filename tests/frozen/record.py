@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import croupier as cr
+from croupier import shards
 from croupier._base.errors import replaying
 from croupier.changes.timeline import Timeline
 
@@ -42,6 +43,7 @@ def build(call):
     names = {
         "cr": cr,
         "np": np,
+        "data": shards.Shards(np.arange(100) * 7 % 21, list),
         "order": cr.indices(1000).shuffle(seed=0),
         "sources": [part.shuffle(seed=0) for part in cr.parts([600, 300, 100])],
         "lengths": lengths,

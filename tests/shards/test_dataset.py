@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import tarfile
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -180,8 +181,11 @@ def test_one_sample_of_a_plain_tar_is_read_by_itself(read_bytes):
 def test_a_block_takes_about_the_memory_that_was_said(values):
     data = shards.read(parquet("a", [{"value": value} for value in values], group=2000))
     before = pa.total_allocated_bytes()
+    tracemalloc.start()
     block = data.load(0)
-    assert 0.5 < (pa.total_allocated_bytes() - before) / data.block_bytes[0] < 1.5
+    taken = tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes() - before
+    tracemalloc.stop()
+    assert 0.5 < taken / (data.block_bytes[0] + 2**12) < 1.5
     assert block[len(values) - 1] == {"value": values[-1]}
 
 

@@ -7,16 +7,17 @@ T = TypeVar("T")
 
 
 class LastEpoch(Generic[T]):
-    """Remembers what was made for the last epoch asked for. Threads may share it."""
+    """Remembers what was made for the last epoch asked for, or several. Threads may share it."""
 
-    _entry: tuple[int, T] | None = None
+    def __init__(self, count: int = 1) -> None:
+        self._count, self._entries = count, dict[int, tuple[int, T] | None]()
 
     def clear(self) -> None:
-        self._entry = None
+        self._entries = {}
 
     def get(self, epoch: int, make: Callable[[int], T]) -> T:
-        entry = self._entry
+        entry = self._entries.get(slot := epoch % self._count)
         if entry is None or entry[0] != epoch:
-            entry = self._entry = None  # frees the old epoch before the new one is made
-            entry = self._entry = epoch, make(epoch)
+            entry = self._entries[slot] = None  # frees the old epoch before the new one is made
+            entry = self._entries[slot] = epoch, make(epoch)
         return entry[1]

@@ -47,6 +47,7 @@ class Facts(NamedTuple):
     epochs: float = math.inf  # how many it has
     held: int = 0  # about how many samples it batches at once
     claims: Sequence[Claim] = ()  # the data that it was made for, where that is known
+    lanes: tuple[Any, ...] = ()  # the shuffles in lanes that it draws from
     makers: tuple[Maker, ...] = ()  # the users' functions in it
     sources: Sequence[Any] = ()  # the plans of the mix that it is, or that it is made from
     names: Mapping[Any, str] = {}  # of those that have one; of two with one name, the later is last
@@ -69,6 +70,7 @@ class Facts(NamedTuple):
                 epochs=min(each.epochs),
                 held=sum(each.held),
                 claims=joined(each.claims),
+                lanes=tuple(dict.fromkeys(chain(*each.lanes))),
                 makers=tuple(dict.fromkeys(chain(*each.makers))),
             )
         return Facts(**inherited | own)

@@ -36,8 +36,8 @@ def batch_by_group(
         groups: Each sample's group, by index, as numbers or strings.
         batch_size: The size of all but each group's last batch; or a dict of each group's size.
         drop_last: Leaves out each group's last batch if it is smaller.
-        window: Batches each run of this many positions by itself, which keeps the reads within a
-            few shards. Each group then has a last batch in each run.
+        window: Batches each run of this many positions by itself, and each group has a last
+            batch in each. Without it, an order in lanes is batched by each lane's open blocks.
     """
     source = batchable(order)
     names, codes = arrays.labels("groups", groups)
@@ -53,7 +53,8 @@ def batch_by_group(
     drop_last = checks.flag("drop_last", drop_last)
     window = checks.optional_count("window", window, least=1)
     if drop_last and source.facts.same_samples:
-        _warn_of_small_groups(source, names, codes, sizes, window)
+        most = max((each.most_open for each in source.facts.lanes), default=None)
+        _warn_of_small_groups(source, names, codes, sizes, window or most)
     call = Call(batch_by_group, source.call, codes, batch_size, drop_last=drop_last, window=window)
     return Batches(_ByGroup(call, source, codes, names, sizes, window, drop_last))
 
@@ -107,7 +108,7 @@ class _ByGroup(ClassBatcher):
         self._names = names[:0] if sizes.all() else names  # only an error needs them
 
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
-        positions, _, groups, counts = self._cells(self._codes_of(items))
+        positions, _, groups, counts = self._cells(items)
         _require_sizes(self._sizes, self._names, groups)  # a user's function can stray
         full, rest = np.divmod(counts, self._sizes[groups])
         sizes = self._sizes[groups].repeat(full + 1)

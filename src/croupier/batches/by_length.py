@@ -49,8 +49,8 @@ def batch_by_length(
             or a batch `"alone"`.
         min_size: The fewest samples in a batch, as batch norm needs. The budget must hold that
             many of the longest.
-        window: Batches each run of this many positions by itself, which keeps a curriculum, or
-            the reads within a few shards.
+        window: Batches each run of this many positions by itself, which keeps a curriculum.
+            Without it, an order in lanes is batched within the blocks that each lane has open.
     """
     source = batchable(order)
     if checks.is_many(budget):
@@ -147,13 +147,13 @@ class _ByLength(BudgetBatcher):
                 )
 
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
-        cells = self._cells(self._codes_of(items))
+        cells = self._cells(items)
         limits = self._size_limits(items, cells)
         if (limits < self._least).any():  # a user's function has brought up a longer sample
             self._require_room(items[cells.positions])
         offsets = _kernels.cut(cells.counts, limits, cells.windows)
         if self._least > 1:
-            offsets = self._filled(cells.positions, offsets)
+            offsets = self._filled(cells, offsets)
         return cells.positions, offsets
 
     def _size_limits(self, items: Ints, cells: Cells) -> Ints:
@@ -167,7 +167,7 @@ class _ByLength(BudgetBatcher):
         return limits.clip(min=1).astype(np.int64)
 
     def _longest(self, column: Numbers, items: Ints, cells: Cells) -> Numbers:
-        if self._window:
+        if self._has_windows:
             starts = exact.offsets_of(cells.counts)[:-1]
             return np.maximum.reduceat(column[items][cells.positions], starts)
         longest = np.zeros(self._classes + 1, column.dtype)
@@ -177,15 +177,16 @@ class _ByLength(BudgetBatcher):
             np.maximum.at(longest, self._codes[samples], column[samples])
         return longest[cells.classes]
 
-    def _filled(self, positions: Codes, offsets: Ints) -> Ints:
+    def _filled(self, cells: Cells, offsets: Ints) -> Ints:
         """Only a window's last batch can be short. It takes samples from the one before, which may
         have to do the same. Any `min_size` samples are within the budget."""
-        edges = run_offsets(positions[offsets[:-1]] // (self._window or MAX_HELD))
+        owners = np.searchsorted(np.cumsum(cells.counts), offsets[:-1], side="right")
+        edges = run_offsets(cells.windows[owners])
         batches, samples = np.diff(edges), np.diff(offsets[edges])
         if (is_short := samples < batches * self._least).any():
             first = int(is_short.argmax())
-            count, start = samples[first], positions[offsets[edges[first]]]
-            where = "an epoch"
+            count, start = samples[first], cells.positions[offsets[edges[first]]]
+            where = "a lane's window" if self._lanes else "an epoch"
             remedy = "allow larger batches" if batches[first] > 1 else "add samples"
             if self._window:
                 where = f"the window from position {start - start % self._window:,}"

@@ -61,6 +61,7 @@ class Packs(BudgetBatcher):
             call, order, codes, len(self._needs), window, limit=self._tightest(), **facts
         )
         self._max_size, self._slack, self._keeps_order = max_size, slack, keep_order
+        self._lanes = () if keep_order else self._lanes
         self._check_oversize(is_oversize, oversize)
 
     def _remedy(self) -> str:
@@ -69,7 +70,7 @@ class Packs(BudgetBatcher):
     def _cut(self, items: Ints) -> tuple[Codes, Ints]:
         if self._keeps_order:
             return self._in_turn(self._codes_of(items))
-        cells = self._cells(self._codes_of(items))
+        cells = self._cells(items)
         if not len(cells.counts) or (len(self._budgets) == 1 and not self._slack):
             members, sizes = self._best_fit(cells)
             return members, exact.offsets_of(sizes)

@@ -48,11 +48,13 @@ def _wanted(edges: Ints, slack: float, most: int) -> Ints:
 
 
 def _sequence(cells: Cells) -> Codes:
-    """The cell at each position that is not skipped."""
+    """The cell at each position that is not skipped, window by window."""
     sequence: Codes = np.full(int(cells.positions.max()) + 1, -1, np.int32)
     sequence[cells.positions] = np.arange(len(cells.counts), dtype=np.int32).repeat(cells.counts)
     if len(sequence) > len(cells.positions):
         sequence = sequence[sequence >= 0]
+    if cells.windows[-1]:  # those of lanes take turns
+        sequence = sequence[np.argsort(cells.windows[sequence], kind="stable")]
     return sequence
 
 

@@ -17,6 +17,7 @@ from croupier._base.call import Call
 from croupier._base.grouping import run_offsets
 from croupier._base.samples import require_entries
 from croupier._base.table import PLAIN, Table
+from croupier.batches.by_lane import in_turns, windows_of
 from croupier.plans.batches import BatchPlan, CachedBatches
 from croupier.plans.order import OrderPlan
 from croupier.public import Order, batches_of, order_of
@@ -76,8 +77,9 @@ class ClassBatcher(Batcher):
     ) -> None:
         """A sample whose code is `classes` is left out."""
         self._window = window if window and window < order.size else None
-        is_fixed = order.facts.same_every_epoch
-        facts.setdefault("same_length", is_fixed if self._window else order.facts.same_samples)
+        self._lanes, is_fixed = () if window else order.facts.lanes, order.facts.same_every_epoch
+        self._has_windows = bool(self._window or self._lanes)
+        facts.setdefault("same_length", is_fixed if self._has_windows else order.facts.same_samples)
         super().__init__(call, order, same_every_epoch=is_fixed, **facts)
         # An epoch reads the codes at random, so the fewer bytes they take, the more are in cache.
         self._codes = arrays.shared(codes.astype(np.min_scalar_type(classes)))
@@ -91,7 +93,8 @@ class ClassBatcher(Batcher):
         items = self.inner.items(epoch)
         require_entries(self._looked_up, len(self._codes), items)
         members, offsets = self._cut(items)
-        rows = self._sequence(members, offsets)
+        rows = (in_sequence if self._lanes else self._sequence)(members, offsets)
+        rows = in_turns(self._lanes, rows) if self._lanes else rows
         return Table(*_kernels.gather(items, offsets, rows, members), self._kind)
 
     def _sequence(self, members: Codes, offsets: Ints) -> Ints:
@@ -100,18 +103,23 @@ class ClassBatcher(Batcher):
     def _codes_of(self, items: Ints) -> Codes:
         return _kernels.look_up(self._codes, items)
 
-    def _cells(self, codes: Codes) -> Cells:
-        positions, counts = _kernels.group(codes, self._classes + 1)
+    def _cells(self, items: Ints) -> Cells:
+        positions, counts = _kernels.group(codes := self._codes_of(items), self._classes + 1)
         positions = positions[: len(codes) - counts[-1]]
-        if not self._window:
+        if not self._has_windows:
             classes = np.flatnonzero(counts[:-1])
             return Cells(positions, np.zeros_like(classes), classes, counts[classes])
-        window = np.int32(self._window)
-        by_window, sizes = _kernels.group(positions // window, len(codes) // self._window + 1)
+        if self._window:
+            windows = positions // np.int32(self._window)
+        else:
+            least, is_kept = self.facts.min_size, codes < self._classes
+            windows = windows_of(self._lanes, items, is_kept, least)[positions]
+        by_window, sizes = _kernels.group(windows, int(windows.max(initial=0)) + 1)
         positions = positions[by_window]
-        del by_window
+        del by_window, windows
         is_edge = np.zeros(len(positions) + 1, bool)
         is_edge[run_offsets(codes[positions])] = is_edge[exact.offsets_of(sizes)] = True
         offsets = np.flatnonzero(is_edge)
-        firsts = positions[offsets[:-1]].astype(np.int64)
-        return Cells(positions, firsts // window, codes[firsts].astype(np.int64), np.diff(offsets))
+        owners = np.searchsorted(np.cumsum(sizes), offsets[:-1], side="right")
+        classes = codes[positions[offsets[:-1]]].astype(np.int64)
+        return Cells(positions, owners, classes, np.diff(offsets))

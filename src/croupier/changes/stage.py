@@ -153,8 +153,9 @@ class _Contents:
         if len(left) == self._order.length(0):
             return self.later
         rest = _Rest(self._order, epoch, left)
-        is_listed = self._is_batching and not isinstance(left, range)
-        return self._over(Listed(rest.call, rest.items(epoch)) if is_listed else rest)
+        if self._is_batching and not isinstance(left, range):
+            return self._over(Listed(rest.call, rest.items(epoch), lanes=rest.facts.lanes))
+        return self._over(rest)
 
     def _over(self, order: Plan) -> Plan:
         """The same batching of another order."""
@@ -168,7 +169,7 @@ class _Rest(OrderPlan):
 
     def __init__(self, plan: Plan, epoch: int, left: range | Ints) -> None:
         parts = [plan] if isinstance(plan, OrderPlan) else []
-        super().__init__(Call.of_view(), len(left), parts=parts)
+        super().__init__(Call.of_view(), len(left), parts=parts, lanes=plan.facts.lanes)
         self._plan, self._epoch, self._left = plan, epoch, left
 
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sized
-from itertools import islice
+from contextlib import ExitStack, closing
+from itertools import islice, repeat
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate, defau
 from croupier._base import checks, seeds
 from croupier._base.samples import first_beyond
 from croupier.changes.timeline import Timeline
+from croupier.frameworks._blocks import Blocks
 from croupier.frameworks._torch_reader import Job, Reader, generators_kept
 from croupier.orders.streams import STRIDE
 from croupier.sampler.passes import Handover
@@ -34,6 +36,7 @@ class Loader(Tracked[Any]):
         seed: From it, each draw gets a seed for Python's, NumPy's and torch's CPU generators. Give
             the same on all ranks, or None to seed nothing.
         flat: Yields each step's micro-batches one by one, as in `Sampler.track`.
+        memory: For `croupier.shards`: the most bytes of blocks that the rank holds.
         **options: For torch's `DataLoader`, such as `num_workers` and `pin_memory`.
     """
 
@@ -47,6 +50,7 @@ class Loader(Tracked[Any]):
         collate_fn: Callable[[Any], Any] | None = None,
         seed: seeds.Seed | None = 0,
         flat: bool = False,
+        memory: int = 4 * 2**30,
         **options: Any,
     ) -> None:
         checks.instance("sampler", sampler, Sampler, "pass cr.Sampler(plan)")
@@ -69,7 +73,8 @@ class Loader(Tracked[Any]):
             bool(split and split.nests),
             options.get("worker_init_fn"),
         )
-        self._jobs, self._options = _Jobs(sampler, self._reader), options
+        memory = checks.count("memory", memory, least=1)
+        self._jobs, self._options = _Jobs(sampler, self._reader, memory), options
         super().__init__(sampler, self._data_loader(self._jobs), flat=checks.flag("flat", flat))
 
     @property
@@ -111,16 +116,21 @@ def options_of(loader: DataLoader[Any]) -> dict[str, Any]:
 
 class _DataLoader(DataLoader[Any]):
     def __iter__(self) -> Any:
-        if self.num_workers or self.pin_memory:
-            return super().__iter__()
-        return map(self.dataset.__getitem__, self.sampler)  # all that torch's would do, but quicker
+        with ExitStack() as ending:  # the jobs outlive a broken pass under persistent workers
+            if isinstance(self.sampler, _Jobs):
+                self.sampler.ending = ending
+            if self.num_workers or self.pin_memory:
+                yield from super().__iter__()
+            else:  # all that torch's would do, but quicker
+                yield from map(self.dataset.__getitem__, self.sampler)
 
 
 class _Jobs:
     """The sampler that torch sees. It stays in the training process."""
 
-    def __init__(self, sampler: Sampler, reader: Reader) -> None:
-        self._sampler, self._reader = sampler, reader
+    def __init__(self, sampler: Sampler, reader: Reader, memory: int) -> None:
+        self._sampler, self._reader, self._memory = sampler, reader, memory
+        self.ending = ExitStack()  # for the next pass to take
         self.generator = torch.Generator()  # torch takes the workers' seeds from it
 
     def __iter__(self) -> Iterator[Job]:
@@ -133,9 +143,13 @@ class _Jobs:
         deal, rank, is_seeded = steps.deal, steps.rank, self._reader.seed is not None
         _require_rows(self._reader.dataset, deal.plan, (deal.epoch, deal.start))
         done = self._sampler.deal(deal.epoch).steps - deal.steps
-        for step, indices in enumerate(steps, steps.first):
+        ending, self.ending = self.ending, ExitStack()
+        read: Iterator[tuple[Any, Any]] = zip(steps, repeat(None))
+        if hasattr(type(data := self._reader.dataset), "holding"):
+            read = ending.enter_context(closing(iter(Blocks(data, steps, self._memory))))
+        for step, (indices, rows) in enumerate(read, steps.first):
             copies = deal.copies(step, rank) if is_seeded else []
-            yield deal.epoch, done + step, indices, deal.positions(step, rank), copies
+            yield deal.epoch, done + step, indices, deal.positions(step, rank), copies, rows
 
 
 def _require_rows(dataset: Any, plan: Timeline, place: tuple[int, int]) -> None:

@@ -21,9 +21,9 @@ class Draw(NamedTuple):
     seed: int | None
 
 
-# A rank's step: its epoch, number and indices, and the deal's `positions` and `copies` for it.
-# A named tuple would take several times as long to send to a worker.
-Job = tuple[int, int, Any, Sequence[int], list[list[int]]]
+# A rank's step: its epoch, number and indices, the deal's `positions` and `copies` for it, and any
+# rows of shards. A named tuple would take several times as long to send to a worker.
+Job = tuple[int, int, Any, Sequence[int], list[list[int]], dict[int, Any] | None]
 _drawing: ContextVar[Callable[[], Draw] | None] = ContextVar("drawing", default=None)
 
 
@@ -46,7 +46,7 @@ class Reader:
     worker_init_fn: Callable[[int], None] | None
 
     def __post_init__(self) -> None:
-        self._reads_many = _reads_many(self.dataset)
+        self._reads_many = _reads_many(self.dataset) and not hasattr(type(self.dataset), "holding")
 
     def start_worker(self, worker: int) -> None:
         object.__setattr__(get_worker_info(), "dataset", self.dataset)
@@ -54,13 +54,16 @@ class Reader:
             self.worker_init_fn(worker)
 
     def __getitem__(self, job: Job) -> Any:
+        if rows := job[5]:
+            with self.dataset.holding(rows):
+                return self[*job[:5], None]
         if self.seed is None or get_worker_info():
             return self._step(job)
         with generators_kept():
             return self._step(job)
 
     def _step(self, job: Job) -> Any:
-        epoch, step, indices, _, _ = job
+        epoch, step, indices = job[:3]
         outer = _drawing.set(None)
         try:
             if isinstance(indices, int):
@@ -78,7 +81,7 @@ class Reader:
             _drawing.reset(outer)
 
     def _read(self, job: Job, row: list[int], number: int, at_once: bool) -> Any:
-        epoch, _, indices, positions, copies = job
+        epoch, _, indices, positions, copies, _ = job
         dataset, left = self.dataset, iter(row)
         if row is not indices or len(positions) == 1:  # the row is cut from one item
             positions = [positions[number % len(positions)]] * len(row)

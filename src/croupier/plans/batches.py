@@ -70,7 +70,7 @@ class CachedBatches(BatchPlan):
     def __init__(self, call: Call, inner: Plan | None = None, **facts: Any) -> None:
         held = inner.size if isinstance(inner, OrderPlan) else inner.facts.held if inner else 0
         super().__init__(call, inner, held=max(held, 1), **facts)
-        self.cache = LastEpoch[Table]()
+        self.cache = LastEpoch[Table](2 if self.facts.lanes else 1)  # a loader looks far ahead
         self._lengths: dict[int, int] = {}
 
     @abstractmethod

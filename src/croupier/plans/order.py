@@ -118,8 +118,8 @@ class Rereading(OrderPlan):
 class Listed(OrderPlan):
     """The indices of an array."""
 
-    def __init__(self, call: Call, values: Numbers) -> None:
-        super().__init__(call, len(values), bound=int(values.max(initial=0)) + 1, **FIXED)
+    def __init__(self, call: Call, values: Numbers, **facts: Any) -> None:
+        super().__init__(call, len(values), bound=int(values.max(initial=0)) + 1, **FIXED | facts)
         self._values, self._found = values, dict[int, list[int]]()
 
     def take(self, positions: Ints, epoch: int) -> Ints:

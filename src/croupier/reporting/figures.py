@@ -90,6 +90,8 @@ class Figures:
     dropped: int | None = None
     repeated: int | None = None
     mates_kept: float | None = None
+    reads: float | None = None
+    memory: int | None = None
     costliest: Peak | None = None
     longest: Peak | None = None
     largest: Peak | None = None

@@ -39,6 +39,9 @@ class Report(Figures):
             `drop_last` under `cycle` or `mix_batches`, or in a changed plan.
         repeated: The repeats that fill up the last step, or under a split any step.
         mates_kept: The mean share of a sample's batch-mates that it has again in the next epoch.
+        reads: For shards in lanes, how many ranks read a block, on average.
+        memory: The most bytes of their blocks that a rank has open, which `Loader` needs. Both
+            are from the first million samples, even of an epoch that is too long to walk.
         costliest: The `step` and `rank` with the highest cost, and that `value`. Under a split it
             is of one micro-batch.
         longest: Likewise for the longest sample.
@@ -51,9 +54,11 @@ class Report(Figures):
     """
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as plain values, ready for JSON. Only a changed plan has `stages`."""
+        """The attributes as plain values, ready for JSON. Only a changed plan has `stages`, and
+        only one in lanes `reads` and `memory`."""
         plain = dataclasses.asdict(self)
         hidden = {"_curves", "_shares", *([] if self.stages else ["stages"])}
+        hidden |= set() if self.reads else {"reads", "memory"}
         return {name: value for name, value in plain.items() if name not in hidden}
 
     def plot(self, path: str | PathLike[str] | None = None) -> Figure:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ from croupier.reporting.figures import Curves, Exposure, Peak, Spread
 from croupier.reporting.presenting import Report
 from croupier.reporting.stages import Draws
 from croupier.reporting.walk import MOST_SAMPLES, Loads, Walk, mates, size_of, timeline_of, too_long
+from croupier.sampler.deal import Deal
+from croupier.sampler.reading import reading
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.split import Split, dealt_of
 
@@ -99,13 +102,28 @@ def _outline(
         sources=draws.totals(),
         stages=draws.stages(samples_of) if deal.plan.is_changed else [],
         _shares=draws.shares(),
+        **_reading(deal) if deal.plan.facts.lanes else {},
     )
+
+
+def _reading(deal: Deal) -> dict[str, Any]:
+    orders = deal.plan.facts.lanes
+    starts = np.unique(np.concatenate([each.blocks for each in orders]))
+    sizes, is_known = (
+        np.zeros_like(starts[1:]),
+        all(each.block_bytes is not None for each in orders),
+    )
+    for each in orders:
+        sizes[np.searchsorted(starts, each.blocks[:-1])] = each.block_bytes if is_known else 1
+    reads, memory = reading(deal, 0, starts, sizes)
+    return {"reads": reads, "memory": memory if is_known else None} if reads else {}
 
 
 def _walk_with_mates(sampler: Sampler) -> tuple[Walk, int, float | None]:
     """The epoch, its distinct samples, and the share of their mates that the next one keeps."""
     plan, epoch, following = timeline_of(sampler), sampler.epoch, None
-    order = plan.base if isinstance(plan.base, OrderPlan) and not plan.is_changed else None
+    is_plain = not (plan.is_changed or plan.facts.lanes)
+    order = plan.base if isinstance(plan.base, OrderPlan) and is_plain else None
     with suppress(ValueError):  # the next epoch's own report will say why
         if not order and size_of(plan, epoch + 1) <= MOST_SAMPLES:
             following = Walk(sampler, epoch + 1).batches  # first, as a plan keeps its last epoch

@@ -108,6 +108,8 @@ _ROWS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("Skipped", "skipped", _count),
     ("Dropped", "dropped", _count),
     ("Repeated", "repeated", _count),
+    ("Reads of a block", "reads", "{:.2f}".format),
+    ("Memory of a rank", "memory", lambda size: f"{_amount(size / 2**20)} MiB"),
     ("Costliest batch", "costliest", _peak),
     ("Longest sample", "longest", _peak),
     ("Largest batch", "largest", _peak),

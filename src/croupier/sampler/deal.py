@@ -95,6 +95,9 @@ class Deal:
         """The fewest samples that a rank may get of the item there."""
         return self._min_size or self.plan.in_force_at(self.epoch, position).facts.min_size
 
+    def _lanes_at(self, step: int) -> tuple[Any, ...]:
+        return self.plan.in_force_at(self.epoch, self.position_after(step, 0)).facts.lanes
+
     def step_at(self, position: int) -> int | None:
         """The number of steps that end at this position, if any do."""
         steps = bisect_left(range(self.steps), position, key=lambda k: self.position_after(k, 0))

@@ -37,6 +37,22 @@ def whole(costs: Numbers) -> Ints:
     return costs.astype(np.int64, copy=False)
 
 
+def cuts(costs: Ints, ranks: int, least: int) -> Ints:
+    """The offsets of runs of `least` samples or more, which cost about the same. They differ in
+    size only as far as that helps the costliest, so that ranks keep to their lanes."""
+    sums, size = offsets_of(costs), len(costs)
+    evenest = np.searchsorted(sums[1:] - costs / 2, sums[-1] * (np.arange(1, ranks) / ranks))
+    most = np.diff(sums[[0, *evenest, size]]).max()
+    firsts, lasts = np.searchsorted(sums, sums - most), np.searchsorted(sums, sums + most, "right")
+    earliest, edges = [size], [0]
+    for _ in range(ranks - 1):
+        earliest.append(firsts[earliest[-1]])
+    for rank in range(1, ranks + 1):
+        edge = min(max(rank * size // ranks, earliest.pop()), lasts[edges[-1]] - 1)
+        edges.append(min(max(edge, edges[-1] + least), size - (ranks - rank) * least))
+    return np.array([*edges[:-1], size], np.int64)
+
+
 def fewest(limit: Limit, padded: bool, ranks: int, least: int) -> int:
     """How many micro-batches each rank needs."""
     if padded:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from croupier.changes.timeline import Timeline
 from croupier.sampler.deal import Deal
+from croupier.sampler.lane_turns import LaneTurns
 from croupier.sampler.round_robin import RoundRobin
 from croupier.sampler.split import Split
 from croupier.sampler.whole_steps import WholeSteps
@@ -49,4 +50,5 @@ class Options(NamedTuple):
         rest = plan, epoch, start, world_size
         if self.split:
             return WholeSteps(*rest, self.split, self.remainder, self.min_size)
-        return RoundRobin(*rest, self.batch_size, self.remainder, self.min_size)
+        kind = LaneTurns if plan.facts.lanes and world_size > 1 else RoundRobin
+        return kind(*rest, self.batch_size, self.remainder, self.min_size)

@@ -23,6 +23,7 @@ class RoundRobin(Deal):
     `r`-th on: the plan's items and then any repeats, except where the last batches are split."""
 
     _label: _Label | None = None
+    _by_lane = False
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class RoundRobin(Deal):
 
     def _blocks(self, rank: int, first: int) -> Iterator[Iterator[Any]]:
         most = self.plan.facts.read_ahead // (self._batch_size or 1)
-        most = most // self.world_size if self._fewest > 1 else most
+        most = most // self.world_size if self._fewest > 1 or self._by_lane else most
         for block in blocks(range(first, self._plain_steps), most):
             self._check_sizes(block.start, block.stop)
             # `rows` outlives its block, or malloc would give its pages back and fault them in anew.
@@ -124,7 +125,7 @@ class RoundRobin(Deal):
         return Hands(rows, self._turns(steps or range(self.steps)), places, dropped)
 
     def positions(self, step: int, rank: int) -> Sequence[int]:
-        if step < self._plain_steps:
+        if step < self._plain_steps and not self._by_lane:
             first = self.start + step * self._stride
             return range(first + rank, first + self._stride, self.world_size)
         batches = self._labelled(step, rank, lambda items, at: np.repeat(at, items.sizes))

@@ -26,7 +26,7 @@ class Split:
 
     Without `lengths`, rank `r` gets the `r`-th run of the batch, and sizes differ by at most one.
     With them, samples are chosen so that the costliest rank costs as little as can be found, and
-    that choice may improve in a later release.
+    that choice may improve in a later release. A batch from lanes is sorted by lane, and then cut.
 
     Examples:
         >>> cr.Split().share(range(5), 2)
@@ -198,6 +198,35 @@ class Split:
         homes = evening.even_out(costs, limit, self.padded, world_size, each, min_size)
         places, sizes = _kernels.group(homes, parts)
         return places.astype(np.int64), offsets_of(sizes)
+
+    def _arrange_by(
+        self, keys: Numbers, samples: Ints, world_size: int, remainder: str, min_size: int
+    ) -> tuple[Ints, Ints]:
+        """`_arrange`, where each rank gets a run of the samples as sorted by `keys`."""
+        parts = world_size * (each := self.micro_batches or 1)
+        total = dealt_of(len(samples), parts, remainder, min_size)
+        places = np.argsort(keys[:total], kind="stable")
+        if repeats := total - len(places):  # from the last rank's own lanes
+            places = np.append(places, len(samples) + np.resize(places[::-1], repeats))
+        if self._costs is None:
+            return places, (np.arange(parts + 1, dtype=np.int64) * total + parts // 2) // parts
+        require_entries("lengths", len(self._costs), samples)
+        dealt = samples.take(places, mode="wrap")
+        costs = evening.whole(self._costs[dealt])
+        least = each * min_size if remainder == "spread" else total // world_size
+        edges = evening.cuts(costs, world_size, least)
+        if not self.nests:
+            return places, edges
+        runs = [(costs[a:b], self._limit(dealt[a:b], min_size)) for a, b in pairwise(edges)]
+        needs = (evening.fewest(limit, self.padded, 1, min_size) for _, limit in runs if limit)
+        if (each := max(needs, default=each)) * min_size > np.diff(edges).min():
+            return self._arrange(samples, world_size, remainder, min_size)
+        homes = [
+            evening.even_out(*run, self.padded, 1, each, min_size) + np.int32(rank * each)
+            for rank, run in enumerate(runs)
+        ]
+        members, sizes = _kernels.group(np.concatenate(homes), world_size * each)
+        return places[members], offsets_of(sizes)
 
     def _limit(self, samples: Ints, min_size: int) -> evening.Limit | None:
         """The budget and these samples' lengths, which must fit it.

@@ -10,6 +10,7 @@ import numpy as np
 from croupier._base.arrays import Ints
 from croupier._base.table import PACKED, PADDED, Table
 from croupier.changes.timeline import Timeline
+from croupier.orders.lanes import keys_of
 from croupier.sampler.deal import REPEAT, Deal, Hands, blocks, copies_in
 from croupier.sampler.split import Split
 
@@ -44,7 +45,7 @@ class WholeSteps(Deal):
 
     def walk(self, rank: int, first: int = 0) -> Iterator[Any]:
         most = self.plan.facts.read_ahead
-        if self._split.lengths is None:
+        if self._split.lengths is None and not self.plan.facts.lanes:
             most = max(most, min(most * self.world_size, _MOST_STEPS))
         runs = (run for block in blocks(range(first, self.steps), most) for run in self._cut(block))
         return chain.from_iterable(self._parts(run, rank) for run in runs)
@@ -95,6 +96,9 @@ class WholeSteps(Deal):
         return np.arange(self.start + steps.start, self.start + steps.stop, dtype=np.int64)
 
     def _arrange(self, batch: Ints, step: int) -> tuple[Ints, Ints]:
+        if self.plan.facts.lanes and (lanes := self._lanes_at(step)):
+            keys = keys_of(lanes, batch)
+            return self._split._arrange_by(keys, batch, self.world_size, *self._rule(step))
         return self._split._arrange(batch, self.world_size, *self._rule(step))
 
     def _rule(self, step: int) -> tuple[str, int]:
@@ -107,7 +111,7 @@ class WholeSteps(Deal):
         return np.full_like(batches.kinds, PADDED if self._split.padded else PACKED)
 
     def _parts(self, steps: range, rank: int) -> Iterator[Any]:
-        if self._split.lengths is None:
+        if self._split.lengths is None and not self._lanes_at(steps[0]):
             return self._runs(steps, rank)
         batches = self._batches(steps)
         items = (batches.samples[start:stop] for start, stop in pairwise(batches.offsets.tolist()))

@@ -1,11 +1,14 @@
 """Rows that are read a block at a time."""
 
+import contextlib
 import copy
 import functools
 import itertools
+import operator
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -13,12 +16,16 @@ from numpy.typing import NDArray
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._base.claims import Claim, Claimed
+from croupier._base.claims import Claim, Claimed, require_dataset
+from croupier._base.seeds import Seed
 from croupier._files.index import digest
 from croupier._files.store import together
+from croupier.orders.lanes import Stored, in_lanes, text_of
 from croupier.orders.sources import indices
+from croupier.public import Order, order_of, with_claims
 
 Transform: TypeAlias = Callable[[Any], Any] | None
+_held: ContextVar[tuple[object, Any]] = ContextVar("held", default=(None, ()))
 
 
 class Shards(Claimed):
@@ -32,7 +39,7 @@ class Shards(Claimed):
 
     __module__ = "croupier.shards"  # the name that pickles hold
     block_bytes: Ints | None = None  # what each block takes in memory, if that is known
-    is_remote = False
+    is_remote = True  # as far as is known
     _most_cached = 8
 
     def __init__(
@@ -53,6 +60,45 @@ class Shards(Claimed):
     def claims(self) -> list[Claim]:
         return [Claim(0, len(self), digest(self.block_starts), 0, None, {}, {})]
 
+    def shuffle(
+        self,
+        order: Order | None = None,
+        *,
+        seed: Seed = 0,
+        lanes: int | None = None,
+        window: int = 1,
+    ) -> Order:
+        """A shuffle in lanes, in which a job reads each block about once, on any number of ranks.
+
+        Lanes cut the rows, as stored, into equal stretches. Each goes through its blocks in random
+        order and shuffles their rows, and the lanes take turns.
+
+        Args:
+            order: The rows, if not all: a fixed order, such as a part, or one from `where`.
+            seed: As for `Order.shuffle`.
+            lanes: By default the largest power of two up to 256 that leaves each lane four blocks,
+                and keeps the open blocks under 2 GiB, which the dataset's sources share equally.
+            window: How many blocks a lane has open at a time.
+        """
+        order, starts = indices(self) if order is None else order, np.array(self.block_starts)
+        rows = Stored(source := order_of("order", order))
+        require_dataset(source.facts.claims, self)
+        if (before := rows.before(starts))[-1] < source.size:
+            raise ValueError(f"order draws index {rows.at(before[-1])}, but the data is {self}")
+        used, sizes = np.flatnonzero(np.diff(before)), np.diff(starts)
+        claims = [it for it in self.claims() if np.ptp(rows.before(np.array([it.start, it.stop])))]
+        span = np.flatnonzero((before[1:] > 0) & (before[:-1] < source.size) & (sizes > 0))
+        most, row_bytes = min(len(used) // 4, 256), ""
+        if self.block_bytes is not None:
+            row_bytes = text_of(-(-self.block_bytes[span] // sizes[span]))
+            totals = np.sort(self.block_bytes[used])[::-1].cumsum() * len(self.claims())
+            for fit in np.flatnonzero(totals >= 2**31 * len(claims))[:1].tolist():
+                most = min(most, fit // checks.count("window", window, least=1))
+        lanes = 1 << (most >> 1).bit_length() if lanes is None else lanes
+        blocks = int(starts[span[:1]].sum()), text_of(sizes[span])
+        made = in_lanes(order, *blocks, seed=seed, lanes=lanes, window=window, row_bytes=row_bytes)
+        return with_claims(made, claims)
+
     def locate(self, index: SupportsIndex) -> tuple[Any, int]:
         """A row's file, or its block if there are no files, and its number there."""
         if not 0 <= (row := checks.integer("index", index)) < len(self):
@@ -70,12 +116,9 @@ class Shards(Claimed):
         return np.array([row[name] for block in blocks for row in self.load(block)])
 
     def load(self, block: int) -> Sequence[Any]:
-        """A block's rows, by their number in it, before `finish`. It keeps nothing."""
-        rows, size = (
-            list(self._load(block)),
-            self.block_starts[block + 1] - self.block_starts[block],
-        )
-        if len(rows) != size:
+        """A block's rows, by their number in it, before `transform`. It keeps nothing."""
+        rows, (start, stop) = list(self._load(block)), self.block_starts[block : block + 2]
+        if len(rows) != (size := stop - start):
             raise ValueError(f"load({block}) gave {len(rows):,} rows, but sizes says {size:,}")
         return rows
 
@@ -84,27 +127,37 @@ class Shards(Claimed):
         loaded = self._cached(block)
         return [loaded[row] for row in rows]
 
-    def finish(self, row: Any) -> Any:
-        """The item. A transform may change its row, which a block may still hold."""
-        return self.transform(copy.copy(row)) if self.transform else copy.copy(row)
-
     def __len__(self) -> int:
         return self.block_starts[-1]
 
     def __getitem__(self, index: SupportsIndex) -> Any:
-        block, row = Shards.locate(self, index)
-        return self.finish(self.take(block, [row])[0])
+        owner, rows = _held.get()
+        row = rows[index] if owner is self and index in rows else self._rows([index])[0]
+        row = copy.copy(row)  # a transform may change it, and its block may still be held
+        return self.transform(row) if self.transform else row
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
-        if type(self).__getitem__ is not Shards.__getitem__:
+        with self.holding(dict.fromkeys(indices := [*map(operator.index, indices)])):
             return [self[index] for index in indices]
+
+    @contextlib.contextmanager
+    def holding(self, rows: dict[int, Any]) -> Iterator[None]:
+        # For loaders: meanwhile, these rows are not read again. It reads those that are None.
+        lacking = [index for index, row in rows.items() if row is None]
+        token = _held.set((self, rows | dict(zip(lacking, self._rows(lacking), strict=True))))
+        try:
+            yield
+        finally:
+            _held.reset(token)
+
+    def _rows(self, indices: Iterable[SupportsIndex]) -> list[Any]:
         places, by_block = [Shards.locate(self, index) for index in indices], defaultdict(list)
         for block, row in places:
             by_block[block].append(row)
-        at_once = self.is_remote and all(map(self.is_seekable, by_block))
+        at_once = self.is_remote and len(by_block) > 1 and all(map(self.is_seekable, by_block))
         found = together(lambda block: iter(self.take(block, by_block[block])), by_block, at_once)
         taken = dict(zip(by_block, found, strict=True))
-        return [self.finish(next(taken[block])) for block, _ in places]
+        return [next(taken[block]) for block, _ in places]
 
     def is_seekable(self, block: int) -> bool:
         """Whether `take` reads no more than its rows."""

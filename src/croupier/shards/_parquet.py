@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from croupier._files.file import File
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # others take 8 bytes, or what they are stored in
+_HEAVY = 512  # bytes of the mean value, beside which those of its Python object count for little
 
 
 def scan(file: File, columns: list[str] | None) -> dict[str, Any]:
@@ -48,26 +49,28 @@ def require_alike(paths: dict[str, str]) -> None:
             ) from None
 
 
-def load(file: File, found: dict[str, Any], block: int, columns: list[str] | None) -> "Rows":
+def load(file: File, found: dict[str, Any], block: int, columns: list[str] | None) -> Any:
     """Repeated strings stay in their dictionary, or the block could be far larger than was said.
 
-    That is slow for long ones, so those are first tried without.
+    That is slow for long ones and in a heavy block, so those are first tried without. A heavy block
+    grows little in Python, and is converted at once, which is quicker.
     """
     chunks = _chunks(_footer(file), block, columns)
     source = _Fetched(file, list(chunks.values()))
-    for longest in (1024, math.inf):
+    is_heavy = found["bytes"][block] > _HEAVY * sum(each.num_values for each in chunks.values())
+    for longest in (0 if is_heavy else 1024, math.inf):
         coded = [
             leaf
             for leaf, chunk in chunks.items()
-            if chunk.physical_type == "BYTE_ARRAY"
+            if chunk.total_uncompressed_size < longest * chunk.num_values
+            and chunk.physical_type == "BYTE_ARRAY"
             and any(name.endswith("DICTIONARY") for name in chunk.encodings)
             and not any(name.startswith("DELTA") for name in chunk.encodings)
-            and chunk.total_uncompressed_size < longest * chunk.num_values
         ]
         table = source.decode([block], columns, read_dictionary=coded)
         if table.get_total_buffer_size() <= 2 * found["bytes"][block] + 2**16:
             break
-    return Rows(table)
+    return table.to_pylist() if is_heavy and not coded else Rows(table)
 
 
 def column(file: File, name: str) -> Any:

@@ -34,7 +34,7 @@ def difference(saved: Line, ours: Line, alike: set[tuple[Line, Line]]) -> str:
 
 def _pairs(key: str, was: Any, now: Any) -> list[tuple[str, Any, Any]]:
     """The values of an argument side by side; those of a list one by one, by name if it has any."""
-    if key in ("files", "make"):
+    if key in ("files", "make", "row_bytes"):
         return []
     if key == "phases" and all(isinstance(each, dict) for each in (was, now)):
         epochs = {**was, **now}

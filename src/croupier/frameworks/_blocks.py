@@ -1,0 +1,150 @@
+"""Reading a rank's blocks of a `Shards` in its own process: each once, and ahead of need."""
+
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from croupier._base.arrays import Ints
+from croupier._base.samples import in_chunks
+from croupier.sampler.passes import Handover
+from croupier.sampler.reading import reading
+
+_AHEAD = 32  # blocks, and as many again as are open, since equal ones all end together
+
+
+class Blocks:
+    """It looks far ahead in the steps, and drops a block once it sees no more use for it.
+    If memory runs short, the one that is needed last gives way."""
+
+    def __init__(self, data: Any, steps: Handover, memory: int) -> None:
+        self._data, self._steps, self._memory = data, steps, memory
+        self._starts, self._used = np.array(data.block_starts), 0
+        self._uses: dict[int, deque[int]] = {}  # the steps in sight that need each block
+        # A block goes through these three, in the order of need.
+        self._coming, self._asked = OrderedDict[int, None](), dict[int, Future[Any]]()
+        self._open: dict[int, Any] = {}
+
+    def __iter__(self) -> Generator[tuple[Any, dict[int, Any]], None, None]:
+        """Each step, and its rows by index. One that is to be read by itself is None."""
+        data, memory = self._data, self._memory
+        sizes = self._checked(self._guess() if data.block_bytes is None else data.block_bytes)
+        self._sizes, self._used = sizes.tolist(), int(sizes[[*self._open]].sum())
+        # An open block is needed again before the rank has drawn as much as it can hold.
+        horizon = memory * len(data) // int(sizes.sum()) if sizes.any() else 0
+        horizon = min(horizon, max(2**18 // self._steps.deal.world_size, 2**14))
+        fit = memory // int(4 * sizes.max() or 1) + 1  # decoding takes memory of its own
+        self._pool = ThreadPoolExecutor(min(fit, _AHEAD if data.is_remote else 4), "croupier")
+        try:
+            for step, blocks in self._sighted(horizon):
+                yield step, self._rows(_flat(step), blocks)
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            self._asked, self._open = {}, {}
+
+    def _sighted(self, horizon: int) -> Iterator[tuple[Any, Ints]]:
+        """Each step and its samples' blocks, once the uses of so many later samples are known."""
+        sight, seen = deque[tuple[Any, Ints]](), 0
+        for number, step in enumerate(self._steps):
+            sight.append((step, blocks := self._blocks_of(_flat(step))))
+            seen += len(blocks)
+            for block in filter(self._sizes.__getitem__, dict.fromkeys(blocks.tolist())):
+                if block not in self._uses:
+                    self._uses[block], self._coming[block] = deque(), None
+                self._uses[block].append(number)
+            while seen - len(sight[0][1]) > horizon:
+                seen -= len(sight[0][1])
+                yield sight.popleft()
+        yield from sight
+
+    def _blocks_of(self, indices: Any) -> Any:
+        return self._starts.searchsorted(indices, side="right") - 1
+
+    def _rows(self, indices: list[int], blocks: Ints) -> dict[int, Any]:
+        """Open blocks come first, since some may end and make room."""
+        rows, wanted, held = dict.fromkeys(indices), defaultdict(list), self._open
+        for block, index in zip(blocks.tolist(), indices, strict=True):
+            wanted[block].append(index)
+        for block in sorted(filter(self._sizes.__getitem__, wanted), key=lambda at: at not in held):
+            if block not in held:
+                self._wait_for(block)
+            for index in wanted[block]:
+                rows[index] = held[block][index - self._data.block_starts[block]]
+            (uses := self._uses[block]).popleft()
+            if not uses:
+                del self._uses[block]
+                self._drop(block)
+        self._ask_ahead()
+        return rows
+
+    def _wait_for(self, block: int) -> None:
+        if block not in self._asked:
+            while self._used + self._sizes[block] > self._memory:
+                self._drop(max([*self._open, *self._asked], key=lambda at: (self._uses[at][0], at)))
+            self._ask(block)
+        self._ask_ahead()
+        self._open[block] = self._asked.pop(block).result()
+
+    def _ask_ahead(self) -> None:
+        while self._coming and len(self._asked) < len(self._open) + _AHEAD:
+            if self._used + self._sizes[block := next(iter(self._coming))] > self._memory:
+                return
+            self._ask(block)
+
+    def _ask(self, block: int) -> None:
+        self._coming.pop(block, None)
+        self._asked[block] = self._pool.submit(self._data.load, block)
+        self._used += self._sizes[block]
+
+    def _drop(self, block: int) -> None:
+        if self._open.pop(block, None) is None:
+            self._asked.pop(block).exception()  # which waits, if it is still being read
+        self._used -= self._sizes[block]
+
+    def _guess(self) -> Any:
+        """Each block's bytes, from some rows of the first that is needed."""
+        steps, counts = self._steps, np.diff(self._starts)
+        block = int(self._blocks_of(_flat(steps.deal.step(steps.first, steps.rank))[0]))
+        self._open[block], self._uses[block] = (rows := self._data.load(block)), deque()
+        some = [rows[at] for at in range(0, counts[block], counts[block] // 16 + 1)]
+        return counts * (_bytes(some) // len(some))
+
+    def _checked(self, sizes: Ints) -> Ints:
+        """With 0 for blocks whose rows are to be read singly. All ranks come to the same end."""
+        data, deal, memory = self._data, self._steps.deal, self._memory
+
+        def need() -> int:
+            return reading(deal, self._steps.first, self._starts, sizes).memory
+
+        if sizes.sum() <= memory or (sizes.max() <= memory and need() <= memory):
+            return sizes
+        sizes = sizes * [not data.is_seekable(block) for block in range(len(sizes))]
+        for piece in in_chunks(deal.plan.samples()) if sizes.max() > memory else ():
+            for index in piece[(taken := sizes[self._blocks_of(piece)]) > memory]:
+                raise ValueError(
+                    f"memory is {memory:,}, but a block of {data.locate(index)[0]} takes "
+                    f"{taken[taken > memory][0]:,} bytes; raise memory, or write smaller blocks"
+                )
+        if sizes.sum() > memory and (needed := need()) > memory:
+            raise ValueError(
+                f"memory is {memory:,}, but this plan has {needed:,} bytes of blocks open on a "
+                "rank, and would read them again and again; shuffle with data.shuffle, give that "
+                "fewer lanes, or raise memory"
+            )
+        return sizes
+
+
+def _bytes(value: Any) -> int:
+    parts = value.values() if isinstance(value, dict) else value
+    own = getattr(value, "nbytes", 0) or sys.getsizeof(value)
+    return own + (sum(map(_bytes, parts)) if isinstance(value, dict | list | tuple) else 0)
+
+
+def _flat(step: Any) -> list[int]:
+    if not isinstance(step, list):
+        return [step]
+    return [*chain(*step)] if isinstance(step[0], list) else step
