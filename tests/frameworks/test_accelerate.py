@@ -8,7 +8,7 @@ from tests.frameworks.harness import Proof, Run, outcomes_of, the_proof
 from tests.frameworks.whole_steps import WholeStepsProof, check_updates, in_steps, whole_steps_proof
 from tests.plans import flat
 
-SCHEDULES = ["linear", "cosine", "range"]
+SCHEDULES = ["linear", "floor", "cosine", "sequence", "range"]
 RUNS = {
     **the_proof(),
     **whole_steps_proof("accelerate_split.py"),
@@ -34,11 +34,12 @@ RUNS = {
     "gathered": Run(options={"task": "evaluate"}),
     **{
         f"{name}, for {worth}": Run(
-            options={"task": "follow_schedule", "epochs' worth": worth, name: True}
+            options={"task": "follow_schedule", "epochs' worth": worth, "schedule": name}
         )
         for name in SCHEDULES
         for worth in (1, 2, 4)
     },
+    "warm-up": Run(options={"task": "follow_schedule", "epochs' worth": 1, "schedule": "warm-up"}),
     "sequence parallel": Run(options={"parallelism": {"sp_size": 2}}),
     "tensor parallel": Run(options={"parallelism": {"tp_size": 2}}),
 }
@@ -110,6 +111,10 @@ def test_a_schedule_that_would_end_too_soon_is_refused(outcomes, name):
         assert outcomes.report(f"{name}, for 2")["notes"]["rates"] == [1]
     outcomes.steps(f"{name}, for 4")
     assert min(outcomes.report(f"{name}, for 4")["notes"]["rates"]) > 0
+
+
+def test_a_warm_up_may_be_as_long_as_an_epoch(outcomes):
+    assert outcomes.steps("warm-up") == []
 
 
 def test_the_examples_schedule_spans_the_run(outcomes):

@@ -244,3 +244,21 @@ def test_a_prediction_writer_gets_each_sample_once(job, options):
     assert sorted(written) == list(range(5))
     with pytest.raises(ValueError, match=r"repeats.*leave out the split"):
         predict(in_micro_batches(cr.indices(5).batch(4), rank=0, world_size=2))
+
+
+@pytest.mark.parametrize("stage", ["validate", "test"])
+@pytest.mark.parametrize(("size", "expected"), [(5, [4, 2, 4]), (1, [0, 0, 0])])
+def test_a_batch_of_repeats_moves_no_metric(job, stage, size, expected):
+    from torchmetrics import SumMetric
+
+    def step(batch, batch_idx, dataloader_idx):
+        if dataloader_idx:
+            model.log("sum", batch.float().sum(), reduce_fx="sum", add_dataloader_idx=False)
+            model.log("count", 1.0, reduce_fx="sum", add_dataloader_idx=False)
+            model.total.update(batch)
+
+    model = job()
+    model.total, model.validation_step, model.test_step = SumMetric(), step, step
+    loader = plain(cr.subset([2, 1, 4, 3, 0][:size]), 1, rank=1, world_size=2)
+    _, logged = getattr(model.runner, stage)(model, [[0], loader], verbose=False)
+    assert [logged["sum"], logged["count"], model.total.compute()] == expected

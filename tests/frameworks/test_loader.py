@@ -9,6 +9,7 @@ import random
 import signal
 import traceback
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -324,6 +325,38 @@ def test_an_error_names_the_sample_and_the_step_and_loses_nothing(workers, seed)
     fails_at_12(loader, KeyError, r"(?s)broken file.*dataset\[13\].*step 3 of epoch 0")
     with pytest.raises(RuntimeError, match="no sample is being drawn"):
         current_draw()
+
+
+class FailingOnce:
+    def __init__(self, at):
+        self.waiting = {at}
+
+    def __getitem__(self, index):
+        if index in self.waiting:
+            raise OSError(self.waiting.pop())
+        return index
+
+
+@pytest.mark.parametrize("step", [0, 1, 3])
+@pytest.mark.parametrize("loop", [lambda sampler: sampler.epochs(1), lambda _: range(1)])
+def test_after_an_error_a_new_loop_goes_on_from_the_state(step, loop):
+    order, seen = cr.indices(24).shuffle(), []
+    loader = of_four(FailingOnce(order.tolist()[4 * step]), order)
+    for _ in range(2):
+        with suppress(OSError):
+            for _ in loop(loader.sampler):
+                for batch in loader:
+                    seen += batch.tolist()
+    assert seen == order.tolist()
+
+
+def test_but_an_evaluation_begins_again_and_a_loop_may_give_the_epoch_up():
+    loader = of_four(FailingOnce(13), cr.indices(24))
+    fails_at_12(loader, OSError, "13")
+    assert len(list(loader)) == 6
+    loader = of_four(Failing(), cr.indices(24))
+    for _ in loader.sampler.epochs(2):
+        fails_at_12(loader, KeyError, "broken file")
 
 
 @any_workers

@@ -99,6 +99,14 @@ def test_a_checkpoint_from_any_batch_gives_each_sample_once_and_the_same_draws(t
         assert resumed.model.batches == whole.model.batches[10 - len(resumed.model.batches) :]
 
 
+@pytest.mark.parametrize("loop", [BY_EPOCH, BY_ITER])
+def test_a_schedule_by_iteration_goes_back_to_the_last_update_too(train, loop):
+    schedule = {"type": "ExponentialLR", "by_epoch": False, "gamma": 0.5}
+    whole = train(ORDER, loop, 3, saves="batches", param_scheduler=schedule)
+    for checkpoint in whole.saved[:5]:
+        assert train(ORDER, loop, 3, checkpoint, param_scheduler=schedule).weights == whole.weights
+
+
 def on_two_ranks(monkeypatch, train, *args, **options):
     monkeypatch.setenv("WORLD_SIZE", "2")
     for rank in "01":

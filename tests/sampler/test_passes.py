@@ -314,3 +314,15 @@ def test_an_epoch_is_freed_before_the_next_is_planned():
     order.take([0], epoch=1)
     tracemalloc.stop()
     assert held[1] - held[0] < size  # an epoch takes 8 bytes a sample
+
+
+def shuffled_at_random(number):
+    return np.random.default_rng().permutation(20)
+
+
+def test_a_pickled_sampler_knows_what_a_function_made_of_every_epoch():
+    sampler = cr.Sampler(cr.order_from(shuffled_at_random, name="impure"))
+    sampler.set_epoch(2)
+    next(iter(sampler))
+    with pytest.raises(ValueError, match="another result than before"):
+        list(pickle.loads(pickle.dumps(sampler)))

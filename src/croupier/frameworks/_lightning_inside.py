@@ -1,11 +1,14 @@
 """What Lightning has no public way to do. Its private names are here, and nowhere else."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import lightning
 from lightning.pytorch import Trainer
 from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
+from torchmetrics import Metric
 
 from croupier._base.errors import StateError
 from croupier.frameworks._loaders import require_names, require_version
@@ -114,6 +117,21 @@ def set_batches_done(trainer: Trainer) -> None:
     progress.current.load_state_dict(
         {"ready": done, "started": done, "processed": done, "completed": completed}
     )
+
+
+def keep_metrics(trainer: Trainer) -> Callable[[], None]:
+    """A function that takes back what is logged from now on, or given to a module's `Metric`."""
+
+    def metrics() -> list[Metric]:
+        found = [*(trainer._results or {}).values(), *trainer.lightning_module.modules()]
+        return [each for each in found if isinstance(each, Metric)]
+
+    def restore() -> None:
+        for each in metrics():
+            vars(each).update(kept.get(id(each)) or deepcopy(each._defaults))
+
+    kept = {id(each): deepcopy(each.metric_state) for each in metrics()}
+    return restore
 
 
 class BatchIndices(_IndexBatchSamplerWrapper):

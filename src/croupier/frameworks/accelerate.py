@@ -143,10 +143,18 @@ def _stepped_by_each_process(accelerator: Accelerator) -> list[Any]:
 
 
 def _ends_at(scheduler: Any, step: int) -> bool:
-    with suppress(LookupError):  # a function that reads a table
-        if any(rate(step) <= 0 < rate(step - 1) for rate in getattr(scheduler, "lr_lambdas", ())):
-            return True
-    return step in (getattr(scheduler, "total_steps", None), getattr(scheduler, "T_max", None))
+    """Whether it falls up to that step, and no further."""
+    if parts := getattr(scheduler, "_schedulers", None):  # in sequence, or all at once
+        start = max(getattr(scheduler, "_milestones", [0]))
+        return step > start and _ends_at(parts[-1], step - start)
+    for rate in getattr(scheduler, "lr_lambdas", ()):
+        with suppress(LookupError):  # a function that reads a table
+            before, last, end = map(rate, (max(step - 2, 0), step - 1, step))
+            if end <= 0 < last or before > last > end == rate(step + 1):
+                return True
+    is_warm_up = getattr(scheduler, "start_factor", 1) < getattr(scheduler, "end_factor", 0)
+    ends = (getattr(scheduler, name, None) for name in ("total_steps", "T_max", "total_iters"))
+    return step in ends and not (is_warm_up or hasattr(scheduler, "factor"))
 
 
 def _gather_for_metrics(

@@ -1,5 +1,6 @@
 """Exact resumption under Lightning's `Trainer`. Tested with lightning 2.6.6."""
 
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -34,8 +35,8 @@ class SamplerCallback(Callback):
     """Saves the training sampler in each checkpoint, and resumes it on any number of ranks.
 
     The training loader must be a `Loader`, or one from `Sampler.track`. A checkpoint resumes after
-    the last update, each epoch is as long as the plan says, and a batch of only repeats has no
-    gradient. A `BasePredictionWriter` gets each sample once, with its index.
+    the last update, each epoch is as long as the plan says, and a batch of only repeats moves no
+    weight and no metric. A `BasePredictionWriter` gets each sample once, with its index.
     """
 
     def __init__(self) -> None:
@@ -47,6 +48,8 @@ class SamplerCallback(Callback):
         self._options: dict[Tracked[Any], Options] = {}  # to give back after a prediction
         self._estimated: int | None = None  # the length that estimated_stepping_batches went by
         self._counted: AnyPlan | None = None  # the plan that Lightning has this epoch's length from
+        self._evaluated: list[Any] = []  # the loaders
+        self._restore_metrics: Callable[[], None] | None = None  # after a batch of repeats
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         reloads = trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
@@ -113,14 +116,27 @@ class SamplerCallback(Callback):
             inside.end_replanned_epoch(trainer)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _check_evaluation(trainer, trainer.val_dataloaders)
+        self._evaluated = _checked(trainer, trainer.val_dataloaders)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _check_evaluation(trainer, trainer.test_dataloaders)
+        self._evaluated = _checked(trainer, trainer.test_dataloaders)
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        loader = self._evaluated[dataloader_idx]
+        is_filler = isinstance(loader, Tracked) and all(repeats_in(loader, batch_idx))
+        self._restore_metrics = inside.keep_metrics(trainer) if is_filler else None
+
+    def on_validation_batch_end(self, *args: Any, **kwargs: Any) -> None:
+        if self._restore_metrics:
+            self._restore_metrics()
+            self._restore_metrics = None
+
+    on_test_batch_start, on_test_batch_end = on_validation_batch_start, on_validation_batch_end
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _check_evaluation(trainer, trainer.predict_dataloaders)
-        for loader in _each(trainer.predict_dataloaders):
+        for loader in _checked(trainer, trainer.predict_dataloaders):
             if isinstance(loader, Tracked):
                 loader.batch_sampler = inside.BatchIndices(loader)
                 if _has(trainer, BasePredictionWriter):
@@ -219,15 +235,14 @@ def _require_data_parallel(trainer: Trainer, sampler: Sampler) -> None:
         require_data_parallel(sampler, "Lightning", sharding["num_replicas"])
 
 
-def _check_evaluation(trainer: Trainer, loaders: Any) -> None:
-    for loader in _each(loaders):
+def _checked(trainer: Trainer, loaders: Any) -> list[Any]:
+    """An evaluation's loaders, as a list."""
+    each = (loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)).flattened
+    for loader in each:
         if (sampler := sampler_of(loader)) is not None:
             _require_data_parallel(trainer, sampler)
+    return each
 
 
 def _has(trainer: Trainer, kind: type) -> bool:
     return any(isinstance(each, kind) for each in trainer.callbacks)  # type: ignore[attr-defined]
-
-
-def _each(loaders: Any) -> list[Any]:
-    return (loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)).flattened

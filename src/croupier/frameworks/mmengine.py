@@ -9,7 +9,7 @@ from itertools import chain, repeat
 from typing import Any, NoReturn
 
 from mmengine.dataset import DefaultSampler, InfiniteSampler
-from mmengine.hooks import Hook
+from mmengine.hooks import Hook, ParamSchedulerHook
 from mmengine.registry import DATA_SAMPLERS, FUNCTIONS, HOOKS
 from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
 
@@ -142,6 +142,9 @@ class SamplerHook(Hook):  # type: ignore[misc]
         self._loader = _track(loop)
         if isinstance(loop, IterBasedTrainLoop):
             loop.dataloader_iterator = _endless(runner, loop.dataloader)
+        for hook in runner.hooks if self._loaded else ():
+            if isinstance(hook, ParamSchedulerHook):
+                hook.after_train_iter = partial(_step_unless_ahead, hook.after_train_iter)
         wrappers = getattr(runner.optim_wrapper, "optim_wrappers", {"": runner.optim_wrapper})
         for wrapper in wrappers.values():
             if hasattr(wrapper, "scale_loss"):
@@ -225,6 +228,18 @@ def _weighed(loader: Tracked[Any], scale_loss: Any, loss: Any) -> Any:
     return scale_loss(loss * 0 if all(repeats_in(loader, 0)) else loss)
 
 
+def _by_iteration(runner: Runner) -> list[Any]:
+    schedulers = runner.param_schedulers or []
+    every = chain(*schedulers.values()) if isinstance(schedulers, dict) else schedulers
+    return [each for each in every if not each.by_epoch]
+
+
+def _step_unless_ahead(step: Any, runner: Runner, **batch: Any) -> None:
+    """A checkpoint's schedules have already counted the iterations since its last update."""
+    if all(each._global_step <= runner.iter for each in _by_iteration(runner)):
+        step(runner, **batch)
+
+
 def _is_accumulating(runner: Runner) -> bool:
     wrapper = runner.optim_wrapper
     return getattr(wrapper, "_accumulative_counts", 1) > 1 and not wrapper.should_update()
@@ -236,9 +251,8 @@ def _count_iterations(runner: Runner, loader: Tracked[Any], saved: int | None) -
     left = loader.batches_in(loader.sampler.remaining) + sum(length_in(loader, e) for e in later)
     if (count := runner.iter + 1 + left) == runner.max_iters:
         return
-    schedulers = runner.param_schedulers or []
-    for each in chain(*schedulers.values()) if isinstance(schedulers, dict) else schedulers:
-        if not each.by_epoch and each.end in {runner.max_iters, saved} - {count}:
+    for each in _by_iteration(runner):
+        if each.end in {runner.max_iters, saved} - {count}:
             raise ValueError(
                 f"the run has {count:,} iterations, but its {type(each).__name__} ends after "
                 f"{each.end:,}; use the iteration loop, or give it by_epoch=False and end={count} "

@@ -189,6 +189,9 @@ class Cursor:
                         break
                 else:
                     is_exhausted = True
+        except Exception:  # outside `epochs`, a fixed plan is an evaluation, which begins again
+            own.has_failed = bool(own.done and (self.stop or not self.plan.facts.same_every_epoch))
+            raise
         finally:
             if not (deliveries and is_exhausted):
                 own.close(is_exhausted=is_exhausted)
@@ -251,7 +254,8 @@ class Cursor:
         past = last if is_left else now.unlooked if self.stop else now
         if past.was_run and self._is_at_end(past) and not past.is_pinned:
             return Pass(past.epoch + 1), past, is_left
-        return Pass(past.epoch, min(past.start, past.place[1])), past, is_left
+        start = past.place.position if past.has_failed else min(past.start, past.place.position)
+        return Pass(past.epoch, start), past, is_left
 
     def _begin(self) -> Pass:
         now, (new, past, is_left) = self.now, self._next_pass()

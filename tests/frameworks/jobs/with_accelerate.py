@@ -2,7 +2,7 @@ from unittest.mock import patch
 
 import torch
 from accelerate import Accelerator, DataLoaderConfiguration, ParallelismConfig
-from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR
+from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR, LinearLR, SequentialLR
 from torch.utils.data import DataLoader
 
 import croupier as cr
@@ -20,6 +20,16 @@ GATHERED = [
     (FIVE, {"batch_size": 4, "remainder": "pad"}),
     (FIVE.batch(3), {"split": cr.Split(LENGTHS, micro_batches=1), "min_size": 2}),
 ]
+SCHEDULES = {
+    "linear": lambda optimizer, steps: LambdaLR(optimizer, lambda k: max(1 - k / steps, 0)),
+    "floor": lambda optimizer, steps: LambdaLR(optimizer, lambda k: max(2 - k / steps, 1) / 2),
+    "cosine": CosineAnnealingLR,
+    "sequence": lambda optimizer, steps: SequentialLR(
+        optimizer, [LinearLR(optimizer, 1, 1, 2), LinearLR(optimizer, 1, 0, steps - 2)], [2]
+    ),
+    "warm-up": lambda optimizer, steps: LinearLR(optimizer, total_iters=steps),
+}
+SCHEDULES["range"] = SCHEDULES["linear"]
 
 
 def loader_of(trial, accelerator):
@@ -96,10 +106,9 @@ def follow_schedule(trial):
     held_out = prepare(accelerator, Loader(range(8), cr.Sampler(cr.indices(8))))
     optimizer = torch.optim.SGD(Model(trial).parameters(), lr=1)
     steps = options["epochs' worth"] * len(loader)
-    linear = LambdaLR(optimizer, lambda step: max(1 - step / steps, 0))
-    scheduler = CosineAnnealingLR(optimizer, steps) if options.get("cosine") else linear
+    scheduler = SCHEDULES[options["schedule"]](optimizer, steps)
     optimizer, scheduler = accelerator.prepare(optimizer, scheduler)
-    for _ in range(EPOCHS) if options.get("range") else sampler.epochs(EPOCHS):
+    for _ in range(EPOCHS) if options["schedule"] == "range" else sampler.epochs(EPOCHS):
         for _ in loader:
             trial.note("rates", scheduler.get_last_lr()[0])
             optimizer.step()
