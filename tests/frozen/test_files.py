@@ -24,8 +24,8 @@ def _files():
 
 def test_the_digests_of_corpora():
     on_disk = tokens.read(["*.idx", "*.ds", "npy.npy"])
-    assert on_disk.origin.digest == "53548adc14c1ee7aecda0a72f5c5b98a"
-    assert corpus_of([700, 0, 3]).origin.digest == "bb5a3226b8b7790b176cae2a816308f3"
+    assert on_disk._shelf.origin().digest == "53548adc14c1ee7aecda0a72f5c5b98a"
+    assert corpus_of([700, 0, 3])._shelf.origin().digest == "bb5a3226b8b7790b176cae2a816308f3"
 
 
 def test_the_blocks_digest_and_pickle_of_shards():
@@ -39,7 +39,7 @@ def test_the_blocks_digest_and_pickle_of_shards():
 def test_a_corpus_saved_by_0_2_knows_its_files():
     [saved] = [each["pickles"]["data"] for each in read() if "llmc.bin" in each["call"]]
     again = tokens.read(["llmc.bin", "npy.npy", "bare.bin"], dtype="uint16")
-    assert unpickle(saved).corpora[0].origin == again.origin
+    assert unpickle(saved).corpora[0]._shelf.origin() == again._shelf.origin()
     files.patch("npy.npy", -1, b"\7")
     with pytest.raises(ValueError, match=r"npy\.npy has changed"):
         unpickle(saved).corpora[0].document(1)

@@ -215,6 +215,12 @@ def test_a_name_carries_a_source_on(webs, gap):
     assert cr.loads(cr.dumps(plan)).tolist(1) == plan.tolist(1)
 
 
+def test_a_part_of_a_source_that_stays_may_be_added_as_it_may_at_the_start():
+    best = PARTS["web"][:10].shuffle()
+    anneal = cr.mix([*SOURCES.values(), best], [1, 1, 2], size=240).batch(4)
+    assert set(flat(mixed().then(anneal, at=55).tolist()[55:])) >= set(best.tolist())
+
+
 def test_passes_and_reports_follow_the_name_and_unnamed_sources_are_refused():
     cleaned = PARTS["web"][:30].shuffle()
     sampler = trained(10, mixed().then(mixed(web=1), at=1))

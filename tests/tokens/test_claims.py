@@ -39,11 +39,21 @@ GROWN = ("web0.npy", "web1.npy", "web2.npy")
 
 @pytest.mark.parametrize(
     ("web", "cause"),
-    [(GROWN, '"web": 2 files in the state, 3 here'), (GROWN[1::-1], '"web": .*another sequence')],
+    [
+        (GROWN, '"web": 2 files in the state, 3 here; new files go in a last source'),
+        (GROWN[1::-1], '"web": .*another sequence'),
+    ],
 )
 def test_a_state_is_refused_for_other_files(files, web, cause):
     with pytest.raises(cr.StateError, match=cause):
         cr.Sampler(plan_of(dataset(web))).load_state_dict(state_after(5, dataset()))
+
+
+def test_a_state_is_refused_for_another_slice_of_the_same_files(files):
+    web = tokens.read(GROWN)
+    state = state_after(5, tokens.Sequences({"web": web[:-1]}, 8))
+    with pytest.raises(cr.StateError, match=r"documents \[0, 2\] in the state, \[all\] here"):
+        cr.Sampler(plan_of(tokens.Sequences({"web": web}, 8))).load_state_dict(state)
 
 
 def test_files_may_be_renamed_and_documents_removed(files):

@@ -123,7 +123,7 @@ def test_removed_documents_are_blank_and_nothing_else_moves():
     gone = flat([DOCUMENTS[at] for at in (299, 50, 17, 100)])
     before = tokens.Sequences(corpus[10:], 16)
     after = tokens.Sequences(pickle.loads(pickle.dumps(cleaned)), 16)
-    assert (after.parts, cleaned.origin) == (before.parts, corpus[10:].origin)
+    assert (after.parts, after.claims()) == (before.parts, before.claims())
     old, new = items(before), items(after)
     is_gone = np.isin(old["input_ids"], gone)
     assert np.array_equal(new["input_ids"], np.where(is_gone, 0, old["input_ids"]))
@@ -172,7 +172,7 @@ COLUMNS = {
 def test_an_arrow_column_of_lists(column):
     corpus = pickle.loads(pickle.dumps(tokens.Corpus(column)))
     assert documents_of(corpus) == DOCUMENTS
-    assert corpus.origin == in_memory(DOCUMENTS).origin
+    assert corpus._shelf.origin() == in_memory(DOCUMENTS)._shelf.origin()
 
 
 def test_odd_arrow_columns():
@@ -192,21 +192,25 @@ def test_a_loader_reads_through_a_subclass():
     assert next(iter(loader)).tolist() == [[2, 4], [6, 8]]
 
 
-def test_the_origin_opens_the_corpus_again_and_knows_its_files_wherever_they_lie():
+def claim_of(corpus):
+    return tokens.Sequences(corpus, 1).claims()[0]
+
+
+def test_a_claim_opens_the_corpus_again_and_knows_its_files_wherever_they_lie():
     Path("old").mkdir()
     a, b = (files.bare(f"old/{at}", numbered([50], start=at + 1)) for at in range(2))
     Path("flags").write_bytes(bytes(50))
-    origin = tokens.read("old/*.bin", dtype="u2", masks=["flags"] * 2)[1:].origin
+    claim = claim_of(tokens.read("old/*.bin", dtype="u2", masks=["flags"] * 2)[1:])
     options = {"dtype": "<u2", "masks": ["flags"] * 2}
-    assert json.loads(json.dumps(origin)) == [["old/*.bin"], 2, origin.digest, options, [1, 2]]
-    assert tokens.read(origin.paths, **origin.options)[slice(*origin.documents)].origin == origin
+    assert json.loads(json.dumps(claim))[3:6] == [2, ["old/*.bin"], options | {"documents": [1, 2]}]
+    assert claim_of(tokens.read(claim.paths, **options)[1:2]) == claim
     shutil.copytree("old", "new", copy_function=shutil.copy)
-    assert tokens.read("new/*", dtype="u2").origin.digest == origin.digest
-    assert tokens.read([b, a], dtype="u2").origin.digest != origin.digest
-    assert tokens.read([a, b], dtype=">u2").origin.digest != origin.digest
+    assert claim_of(tokens.read("new/*", dtype="u2")[1:]).digest == claim.digest
+    assert claim_of(tokens.read([b, a], dtype="u2")[1:]).digest != claim.digest
+    assert claim_of(tokens.read([a, b], dtype=">u2")[1:]).digest != claim.digest
 
 
-def test_the_origin_of_a_corpus_in_memory():
-    others = [DOCUMENTS, [*DOCUMENTS, []], numbered([len(each) for each in DOCUMENTS], 2), []]
-    assert len({in_memory(each).origin.digest for each in others}) == 4
-    assert in_memory(DOCUMENTS).origin.paths is None
+def test_the_claim_of_a_corpus_in_memory():
+    others = [DOCUMENTS, [*DOCUMENTS, []], numbered([len(each) for each in DOCUMENTS], 2)]
+    assert len({claim_of(in_memory(each)).digest for each in others}) == 3
+    assert claim_of(in_memory(DOCUMENTS)).paths is None

@@ -124,6 +124,16 @@ def test_neighbouring_documents_take_one_read(monkeypatch):
     assert [where for file, *where in reads if file.path.endswith(".bin")] == [[(200, 1400)]]
 
 
+def test_a_sequence_that_leaps_between_shards_reads_each_once(monkeypatch):
+    corpus = tokens.read([files.megatron(at, DOCUMENTS[50 * at : 50 * at + 50]) for at in range(3)])
+    data = tokens.Sequences(corpus, corpus.num_tokens)
+    wanted = tokens.Sequences(files.in_memory(DOCUMENTS[:150]), corpus.num_tokens)[0]["input_ids"]
+    reads, read = [], _files.File.read
+    monkeypatch.setattr(_files.File, "read", lambda *args, gap: reads.append(args) or read(*args))
+    assert data[0]["input_ids"].tolist() == wanted.tolist()
+    assert [Path(file.path).name for file, *_ in reads] == ["0.bin", "1.bin", "2.bin"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="counts the entries of /proc")
 def test_few_files_stay_open_and_none_outlives_its_corpus():
     def count():

@@ -63,11 +63,8 @@ class File:
             return data
         for _ in range(_TRIES):
             handle = _Handle(self.path)
-            seen, is_whole = (
-                (handle.stamp, handle.status.st_ino),
-                handle.status.st_size == self.size,
-            )
-            if seen == self._trusted or (is_whole and self._is_same(handle.read)):
+            seen, size = (handle.stamp, handle.status.st_ino), handle.status.st_size
+            if seen == self._trusted or (size == self.size and self._is_same(handle.read)):
                 self._handle, self._trusted = handle, seen
                 _opened.append(weakref.ref(self))
                 if len(_opened) > MOST_OPEN and (oldest := _opened.popleft()()):

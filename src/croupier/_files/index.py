@@ -6,23 +6,13 @@ import json
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from croupier._files.store import Listed, Store, is_url, reaching, together
 
 Job: TypeAlias = tuple[str, list[Listed]]  # a purpose, and the files that it reads
 
 _FAMILY, _FORMAT = b'["croupier index", ', 1
-
-
-class Origin(NamedTuple):
-    """Where data comes from, in values that JSON can hold, and with no secret."""
-
-    paths: list[str] | None  # as given; None for data that is in no file
-    files: int
-    digest: str  # of all files in sequence, wherever they lie
-    options: dict[str, Any]  # what else `read` needs to open them again
-    documents: list[int] | None = None  # the start and stop of a slice of a corpus
 
 
 def digest(values: Iterable[Any]) -> str:

@@ -88,7 +88,6 @@ def _building(job: Job, files: Files, uses_lengths: bool) -> list[str]:
         plan = f"order.batch({job.step_size})"
         padded = ["lengths", "padded=True"] * uses_lengths
         split = call("cr.Split", *padded, budget=limit, micro_batches=job.micro_batches)
-        _require_remainder(job, uses_lengths)
     elif job.pack:
         plan = call("cr.pack", "order", "lengths", capacity=limit, **rules, slack=job.slack)
     elif job.budget:
@@ -99,18 +98,8 @@ def _building(job: Job, files: Files, uses_lengths: bool) -> list[str]:
     return [*lines, f"order = {order}", f"plan = {plan}", sampler_line(job, split)]
 
 
-# The plan would refuse these too, but in terms of Python and not of the command.
-
-
-def _require_remainder(job: Job, is_padded: bool) -> None:
-    if job.remainder == "uneven":
-        job.refuse("--remainder uneven", "step_size", "every rank takes part in every step")
-    if is_padded and job.remainder not in (None, "spread"):
-        reason = "with lengths, it chooses the parts' sizes"
-        job.refuse(f"--remainder {job.remainder}", "step_size", reason)
-
-
 def _require_fit(job: Job, files: Files) -> None:
+    """The plan would refuse these too, but would name no row and no option."""
     for lengths, limit in zip(files.lengths, job.limits, strict=False):
         if job.pack and (is_broken := lengths != np.floor(lengths)).any():
             row = int(is_broken.argmax())

@@ -16,6 +16,7 @@ from croupier.orders.streams import STRIDE
 from croupier.public import plan_of
 from croupier.reporting.extras import from_extra
 from croupier.sampler.deal import Deal
+from croupier.tokens._sequences import indices_of
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Source:
             raise ValueError(f"--document is {document}, but the corpus has {size:,}, from 0")
         reached = self._passes_reached(deal)
         for number in count():
-            indices = self._data.indices_of(document, number)
+            indices = indices_of(self._data, document, number)
             found = [at for index in indices for at in deal.places_of(index + self.claim.start)]
             if not found and number > reached:
                 return

@@ -11,7 +11,6 @@ import typer
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -20,27 +19,19 @@ from croupier.reporting.tables import Grid
 
 _UNLIMITED = 100_000  # the width of a file or a pipe
 _GAP = 3  # between columns
-_progress = Progress(
-    TextColumn("{task.description}", markup=False),
-    BarColumn(),
-    TimeElapsedColumn(),
-    console=Console(stderr=True),
-    transient=True,
-)
-_task = _progress.add_task("", total=None)
+_status = Console(stderr=True).status("")
 
 
 def announce(stage: str) -> None:
     """Shows a terminal what is being done, until anything is said."""
-    if _progress.console.is_terminal:
-        _progress.update(_task, description=stage)
-        _progress.start()
-        _progress.refresh()
+    if _status.console.is_terminal:
+        _status.start()
+        _status.update(Text(stage), spinner="dots")  # naming the spinner draws it at once
 
 
 def say(text: str, err: bool = False) -> None:
     """Plain and unwrapped, so that it can be copied."""
-    _progress.live.stop()
+    _status.stop()
     typer.echo(text, err=err)
 
 
@@ -81,11 +72,11 @@ def attended() -> Iterator[None]:
             _complain("error", error)
             raise typer.Exit(1) from None
         finally:
-            _progress.live.stop()
+            _status.stop()
 
 
 def _console() -> Console:
-    _progress.live.stop()
+    _status.stop()
     return Console(width=None if sys.stdout.isatty() else _UNLIMITED)
 
 

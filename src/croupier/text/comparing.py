@@ -5,6 +5,8 @@ from typing import Any
 from croupier._base import checks
 from croupier.text.parsing import Line
 
+_ADD_LAST = "new files go in a last source of their own"
+
 
 def difference(saved: Line, ours: Line, alike: set[tuple[Line, Line]]) -> str:
     """Empty if there is none. Names of sources, of functions and of files do not count."""
@@ -55,11 +57,15 @@ def _pairs(key: str, was: Any, now: Any) -> list[tuple[str, Any, Any]]:
 def _files(was: Any, now: Any) -> str:
     """A plan that was given only the data's length, or that 0.2 pickled, does not know its own."""
     for old, new in zip(was, now or (), strict=False) if isinstance(was, list) else ():
-        if isinstance(old, dict) and old.get("count") != new["count"]:
-            return f"{checks.show(old.get('count'))} files in the state, {new['count']} here"
-        if isinstance(old, dict) and old.get("digest") != new["digest"]:
-            paths = _shown(old.get("paths") or "the data")
-            return f"{paths} in the state, other files or another sequence here"
+        if not isinstance(old, dict) or (digest := str(old.get("digest"))) == new["digest"]:
+            continue
+        if (count := old.get("count")) != new["count"]:
+            return f"{checks.show(count)} files in the state, {new['count']} here; {_ADD_LAST}"
+        if digest[:32] == new["digest"][:32]:  # the ends of a slice follow the files' digest
+            had, has = (_shown(each[32:] or "[all]") for each in (digest, new["digest"]))
+            return f"documents {had} in the state, {has} here"
+        paths = _shown(old.get("paths") or "the data")
+        return f"{paths} in the state, other files or another sequence here"
     return ""
 
 

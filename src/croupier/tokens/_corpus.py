@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 
 import numpy as np
 
-from croupier._base import arrays, checks
+from croupier._base import arrays, checks, seeds
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._files.index import Origin, digest
+from croupier._base.claims import Claim
+from croupier._files.index import digest
 from croupier._files.store import together
-from croupier._kernels._tokens import label
+from croupier._kernels._tokens import cut_runs, label
 from croupier.orders.streams import describe
 from croupier.tokens._shards import Arrays, Piece, of_lists
 from croupier.tokens._shelf import Recipe, Shelf
+
+_LEAST_READ = 512  # offsets at a time, so that short runs share a search; it decides no order
+_key = functools.lru_cache(maxsize=4096)(seeds.key)
 
 
 class Corpus:
@@ -39,24 +44,16 @@ class Corpus:
             tokens, offsets = shards[0].values, shards[0].bounds
         sizes = [(shard.documents, shard.tokens) for shard in shards]
 
-        def origin() -> Origin:
+        def origin() -> Claim:
             total = sum(size for _, size in sizes)
-            places = [(total - 1) * at // 1023 for at in range(1024 if total else 0)]
-            sample = shelf.read([(0, 0, 1, place) for place in places]).tolist() if total else []
-            return Origin(None, 0, digest([len(shelf.documents), total, *sample]), {})
+            places = [(total - 1) * at // 1023 for at in range(1024)]
+            sample = shelf.read([(0, 0, 1, place) for place in places]).tolist()
+            return Claim(0, 0, digest([len(shelf.documents), total, *sample]), 0, None, {}, {})
 
         shelf = Shelf(sizes, shards.__getitem__, (Corpus, (tokens, offsets)), origin)
-        self._hold(shelf, shelf.documents, None)
+        self._hold(shelf, shelf.documents)
 
-    @classmethod
-    def _of(
-        cls, shelf: Shelf, documents: range | None = None, removed: Ints | None = None
-    ) -> Corpus:
-        corpus = cls.__new__(cls)
-        corpus._hold(shelf, shelf.documents if documents is None else documents, removed)
-        return corpus
-
-    def _hold(self, shelf: Shelf, documents: range, removed: Ints | None) -> None:
+    def _hold(self, shelf: Shelf, documents: range, removed: Ints | None = None) -> Corpus:
         """`removed` is sorted, and counts from the first of `documents`."""
         self._shelf, self._documents, self._removed = shelf, documents, removed
         self._has_mask = shelf.has_masks or removed is not None
@@ -64,6 +61,8 @@ class Corpus:
         if self._stop < self._start:
             shard, first = shelf.place(documents.start)
             raise shard.disorder(first, first + len(documents))
+        self._purpose = f"documents {len(documents)} {self.num_tokens}"
+        return self
 
     @property
     def num_tokens(self) -> int:
@@ -77,13 +76,6 @@ class Corpus:
         runs = [(first + run.start, first + run.stop) for run in arrays.chunks(len(self))]
         found = together(lambda run: np.diff(shelf.offsets(*run)), runs, shelf.is_remote)
         return np.concatenate([np.empty(0, np.int64), *found])
-
-    @property
-    def origin(self) -> Origin:
-        whole, own = self._shelf.documents, self._documents
-        return self._shelf.origin()._replace(
-            documents=None if own == whole else [own.start, own.stop]
-        )
 
     def document(self, document: int, *, labels: bool = False) -> Ints:
         """Its tokens; with `labels`, −100 stands for those that are masked."""
@@ -109,11 +101,26 @@ class Corpus:
         removed = arrays.counts("documents", listed).astype(np.int64)
         arrays.refuse("documents", removed, removed >= len(self), f"below {len(self):,}")
         earlier = removed[:0] if self._removed is None else self._removed
-        return Corpus._of(self._shelf, self._documents, np.union1d(earlier, removed))
+        return of_shelf(self._shelf, self._documents, np.union1d(earlier, removed))
+
+    def _pieces(self, start: int, stop: int, seed: seeds.Seed, window: int) -> list[Piece]:
+        """Those of these tokens of its endless stream of passes. States rest on every step."""
+        found: list[Piece] = []
+        block = -(-_LEAST_READ // window) * window
+        while start < stop:
+            number, token = divmod(start, self._stop - self._start)
+            token += self._start
+            key = _key(seed, self._purpose, number)
+            lead = key * window >> 64  # what this pass's first run lacks
+            first, offsets = self._shelf.find(token, self._documents, block, lead)
+            first -= self._documents.start
+            found += cut_runs(key, offsets, first, lead, window, token, stop - start)
+            start += offsets.item(-1) - token
+        return found
 
     def _mask(self, pieces: list[Piece], tokens: Ints) -> Ints:
         """The labels of these pieces' tokens, among which it blanks those that are removed."""
-        labels = label(tokens, self._shelf.flags(pieces))
+        labels = label(tokens, self._shelf.read(pieces, "flags").tobytes())
         if (removed := self._removed) is not None and len(removed):
             documents, _, sizes, _ = np.array(pieces).T
             is_removed = removed.take(removed.searchsorted(documents), mode="clip") == documents
@@ -140,7 +147,7 @@ class Corpus:
         first, stop, _ = documents.indices(len(self))
         if (removed := self._removed) is not None:
             removed = removed[(first <= removed) & (removed < stop)] - first
-        return Corpus._of(self._shelf, self._documents[first : max(first, stop)], removed)
+        return of_shelf(self._shelf, self._documents[first : max(first, stop)], removed)
 
     def __repr__(self) -> str:
         return describe(len(self), self.num_tokens)
@@ -148,7 +155,12 @@ class Corpus:
     def __reduce__(self) -> Recipe:
         shelf, documents = self._shelf, self._documents
         if self._removed is not None:
-            return operator.methodcaller("without", self._removed), (Corpus._of(shelf, documents),)
+            return operator.methodcaller("without", self._removed), (of_shelf(shelf, documents),)
         if documents == shelf.documents:
             return shelf.recipe
-        return operator.getitem, (Corpus._of(shelf), slice(documents.start, documents.stop))
+        whole = of_shelf(shelf, shelf.documents)
+        return operator.getitem, (whole, slice(documents.start, documents.stop))
+
+
+def of_shelf(shelf: Shelf, documents: range, removed: Ints | None = None) -> Corpus:
+    return Corpus.__new__(Corpus)._hold(shelf, documents, removed)

@@ -22,6 +22,7 @@ _OTHERS = {  # how files start that are no bare tokens
     "a pickle": rb"\x80[\x04\x05]\x95.{4}\0{4}",
     "an archive": rb"\x1f\x8b\x08|PK\x03\x04|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh.1AY|.{257}ustar",
     "an index, whose pair must end in .idx and .bin": rb"MMIDIDX|TNTIDX",
+    "a mask": rb"(?=.*\x01{4})[\0\x01]{256,}\Z",
     "text": rb"(?=.*\s)([\s\x1b -~]{8,}|[\s\x1b -\xff]{256,})\Z|\xff\xfe([\s -~]\0){2}",
 }
 
@@ -80,7 +81,7 @@ def number(file: File, place: int, size: int = 8) -> int:
 
 def _bare(file: File, head: bytes, dtype: Dtype | None) -> Layout:
     for kind, start in _OTHERS.items():
-        is_bytewise = kind == "text" and dtype is not None and dtype.itemsize == 1
+        is_bytewise = kind in ("text", "a mask") and dtype is not None and dtype.itemsize == 1
         if re.match(start, head, re.DOTALL) and not is_bytewise:
             raise ValueError(
                 f"{file.path} holds no bare tokens: it is {kind}. Leave it out of paths, or load "

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from croupier._base import checks
+from croupier._base.claims import Claim
 from croupier._files.file import changed, open_file
-from croupier._files.index import Origin, digest, scans
+from croupier._files.index import digest, scans
 from croupier._files.store import Listed, Options, Paths, Store, check_paths, is_url, together
-from croupier.tokens._corpus import Corpus
+from croupier.tokens._corpus import Corpus, of_shelf
 from croupier.tokens._formats import Dtype, Layout, check_mask, layout_of
 from croupier.tokens._shards import Stored
-from croupier.tokens._shelf import Recipe, Shelf
+from croupier.tokens._shelf import Shelf
 
 # The values of a shard's `Layout`, and of the `Listed` of its tokens, its index and its mask.
 Entry: TypeAlias = Sequence[Any]
@@ -80,10 +81,10 @@ def _open(entries: list[Entry], paths: list[str], options: Any, secrets: Options
     """Saved corpora name this function, so it must stay as it is."""
     sizes = [(documents, tokens) for (_, tokens, documents, *_), *_ in entries]
     recipe = _open, (entries, paths, options, secrets)
-    shelf = _shelf(sizes, entries.__getitem__, Origin(paths, 0, "", options), secrets, recipe)
+    shelf = _shelf(sizes, entries.__getitem__, paths, options, secrets, recipe)
     shelf.is_remote = any(is_url(entry[1][0]) for entry in entries)
     shelf.has_masks = any(entry[3] for entry in entries)
-    return Corpus._of(shelf)
+    return of_shelf(shelf, shelf.documents)
 
 
 def _reopen(saved: list[tuple[str, int, int, int]], dtype: str | None) -> Corpus:
@@ -98,16 +99,17 @@ def _reopen(saved: list[tuple[str, int, int, int]], dtype: str | None) -> Corpus
             raise changed(" or ".join(file.path for file in files))
         return found
 
-    origin = Origin([each[0] for each in saved], 0, "", {"dtype": dtype} if dtype else {})
-    sizes = [each[1:3] for each in saved]
-    return Corpus._of(_shelf(sizes, entry, origin, None, (_reopen, (saved, dtype))))
+    paths, sizes = [each[0] for each in saved], [each[1:3] for each in saved]
+    options = {"dtype": dtype} if dtype else {}
+    shelf = _shelf(sizes, entry, paths, options, None, (_reopen, (saved, dtype)))
+    return of_shelf(shelf, shelf.documents)
 
 
 _open.__module__ = _reopen.__module__ = "croupier.tokens"
 
 
 def _shelf(
-    sizes: list[Any], entry: Callable[[int], Entry], given: Origin, secrets: Options, recipe: Recipe
+    sizes: Any, entry: Callable[[int], Entry], paths: Any, options: Any, secrets: Any, recipe: Any
 ) -> Shelf:
     @functools.cache
     def shard(at: int) -> Stored:
@@ -119,8 +121,8 @@ def _shelf(
         layout, *files, _ = entry(at)
         return [layout[:3], *((each[1], each[3]) for each in files if each)]
 
-    def origin() -> Origin:
-        return given._replace(files=len(sizes), digest=digest(map(identity, range(len(sizes)))))
+    def origin() -> Claim:
+        return Claim(0, 0, digest(map(identity, range(len(sizes)))), len(sizes), paths, options, {})
 
     return Shelf(sizes, shard, recipe, origin)
 

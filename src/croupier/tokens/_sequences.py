@@ -15,10 +15,8 @@ from croupier.orders.streams import EPOCHS, STRIDE, cut_of, part
 from croupier.public import Order, with_claims
 from croupier.tokens._corpus import Corpus
 from croupier.tokens._shards import Piece
-from croupier.tokens._stream import Stream
 
 Corpora: TypeAlias = Corpus | Iterable[Corpus] | Mapping[str, Corpus]
-
 
 _SAMPLED = 32  # the stretches whose ends stand for all offsets; fingerprints rest on it
 
@@ -43,8 +41,8 @@ class Sequences(Claimed):
 
     __module__ = "croupier.tokens"  # the name that pickles hold
     # This leaves `__dict__` to the attributes of a subclass, which are pickled as they are.
-    __slots__ = ("__dict__", "__weakref__", "_corpora", "_has_mask", "_names", "_options", "_parts",
-                 "_starts", "_streams")  # fmt: skip
+    __slots__ = ("__dict__", "__weakref__", "_corpora", "_cut", "_eos", "_has_mask", "_names",
+                 "_parts", "_starts")  # fmt: skip
 
     def __init__(
         self,
@@ -59,12 +57,10 @@ class Sequences(Claimed):
         length = checks.count("length", length, least=1, most=checks.MAX_HELD)
         overlap = checks.count("overlap", overlap, most=checks.MAX_HELD - length)
         seed, window = seeds.check_seed(seed), checks.count("window", window, least=1)
-        self._corpora = _check_corpora(corpora, length)
-        self._names = list(corpora) if isinstance(corpora, Mapping) else []
+        self._names, self._corpora = _check_corpora(corpora, length)
         self._has_mask = any(corpus._has_mask for corpus in self._corpora)
-        self._options: dict[str, Any] = {"length": length, "seed": seed, "window": window}
-        self._options |= {"overlap": overlap, "eos": checks.optional_count("eos", eos)}
-        self._streams = [Stream(corpus, seed, window) for corpus in self._corpora]
+        self._cut: Any = {"length": length, "seed": seed, "window": window, "overlap": overlap}
+        self._eos = checks.optional_count("eos", eos)
         sizes = (corpus.num_tokens // length for corpus in self._corpora)
         self._starts = [0, *itertools.accumulate(sizes)]
         if self._starts[-1] > STRIDE:
@@ -89,31 +85,22 @@ class Sequences(Claimed):
         return self._named(self._parts)
 
     def claims(self) -> list[Claim]:
-        claims, cut = (
-            [],
-            {name: self._options[name] for name in ("length", "seed", "window", "overlap")},
-        )
-        for corpus, (start, stop) in zip(
-            self._corpora, itertools.pairwise(self._starts), strict=True
-        ):
-            paths, count, digest, options, documents = corpus.origin
-            if documents:
-                digest, options = f"{digest}{documents}", options | {"documents": documents}
-            claims.append(
-                Claim(start, stop, digest, count, paths, options, cut_of(corpus.num_tokens, **cut))
-            )
-        return claims
+        return list(map(self._claim, self._corpora, self._starts, self._starts[1:]))
+
+    def _claim(self, corpus: Corpus, start: int, stop: int) -> Claim:
+        claim, own = corpus._shelf.origin(), corpus._documents
+        if own != corpus._shelf.documents:
+            ends = [own.start, own.stop]
+            options = claim.options | {"documents": ends}
+            claim = claim._replace(digest=f"{claim.digest}{ends}", options=options)
+        return claim._replace(start=start, stop=stop, cut=cut_of(corpus.num_tokens, **self._cut))
 
     def _part(self, corpus: Corpus, claim: Claim) -> Order:
         first, count, shelf = corpus._documents.start, len(corpus), corpus._shelf
         sampled = [first + count * at // _SAMPLED for at in range(1, _SAMPLED)]
-        offsets = [
-            each - corpus._start for each in together(shelf.offset, sampled, shelf.is_remote)
-        ]
-        options = {name: value for name, value in self._options.items() if name != "eos"}
-        return with_claims(
-            part(count, corpus.num_tokens, offsets, start=claim.start, **options), [claim]
-        )
+        offsets = [at - corpus._start for at in together(shelf.offset, sampled, shelf.is_remote)]
+        order = part(count, corpus.num_tokens, offsets, start=claim.start, **self._cut)
+        return with_claims(order, [claim])
 
     def _named(self, values: list[Any]) -> list[Any] | dict[str, Any]:
         return dict(zip(self._names, values, strict=True)) if self._names else list(values)
@@ -129,7 +116,7 @@ class Sequences(Claimed):
         number, pieces = self._locate(index)
         corpus = self._corpora[number]
         tokens = corpus._shelf.read(pieces)
-        item = {"input_ids": tokens, "position_ids": count_up(pieces, tokens, self._options["eos"])}
+        item = {"input_ids": tokens, "position_ids": count_up(pieces, tokens, self._eos)}
         if self._has_mask:
             item["labels"] = corpus._mask(pieces, tokens)
         return item
@@ -149,27 +136,9 @@ class Sequences(Claimed):
         spans = [(document, start, start + size) for document, start, size, _ in pieces]
         return self._names[number] if self._names else number, spans
 
-    def indices_of(self, document: int, number: int, *, corpus: int = 0) -> list[int]:
-        """The sequences that hold any of a document in that pass over its corpus."""
-        own, (first, stop) = self._corpora[corpus], self._starts[corpus : corpus + 2]
-        length, window, overlap = map(self._options.__getitem__, ("length", "window", "overlap"))
-        near = (
-            max(own._check(document) - window, own._documents.start),
-            min(own._check(document) + window, own._documents.stop),
-        )
-        token, end = (
-            number * own.num_tokens + own._shelf.offset(each) - own._start for each in near
-        )
-        found: list[int] = []
-        for other, _, size, _ in self._streams[corpus].pieces(token, end):
-            if other == document:
-                found += range(max(token - overlap, 0) // length, (token + size - 1) // length + 1)
-            token += size
-        return [k // (stop - first) * STRIDE + first + k % (stop - first) for k in found]
-
     def _locate(self, index: SupportsIndex) -> tuple[int, list[Piece]]:
         epoch, place = divmod(checks.integer("index", index), STRIDE)
-        starts, length = self._starts, self._options["length"]
+        starts, (length, seed, window, overlap) = self._starts, self._cut.values()
         if not (0 <= epoch < EPOCHS and place < starts[-1]):
             raise IndexError(
                 f"index {index} is no sequence's: it must be epoch × 2**40 + a place below "
@@ -177,16 +146,14 @@ class Sequences(Claimed):
             )
         number = bisect_right(starts, place) - 1
         start = (epoch * (starts[number + 1] - starts[number]) + place - starts[number]) * length
-        return number, self._streams[number].pieces(
-            start, start + length + self._options["overlap"]
-        )
+        return number, self._corpora[number]._pieces(start, start + length + overlap, seed, window)
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={value}" for name, value in self._options.items())
-        return f"Sequences({self.corpora}, {options.removesuffix(', eos=None')})"
+        options = "".join(f", {name}={value}" for name, value in self._cut.items())
+        return f"Sequences({self.corpora}{options}{f', eos={self._eos}' * (self._eos is not None)})"
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"corpora": self.corpora, **self._options}, vars(self)
+        return {"corpora": self.corpora, **self._cut, "eos": self._eos}, vars(self)
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
         arguments, attributes = state
@@ -194,14 +161,24 @@ class Sequences(Claimed):
         vars(self).update(attributes)
 
 
-def _check_corpora(corpora: Corpora, length: int) -> list[Corpus]:
-    named: dict[str, Any] = {"corpora": corpora}
+def indices_of(data: Sequences, document: int, number: int) -> list[int]:
+    """Of a dataset of one corpus: the sequences that hold any of a document in that pass."""
+    [corpus], (length, seed, window, overlap) = data._corpora, data._cut.values()
+    near = corpus._documents[max(document - window, 0) : document + window]
+    shift, found = number * corpus.num_tokens - corpus._start, list[int]()
+    token, end = (shift + corpus._shelf.offset(each) for each in (near.start, near.stop))
+    for other, _, size, _ in corpus._pieces(token, end, seed, window):
+        if other == document:
+            found += range(max(token - overlap, 0) // length, (token + size - 1) // length + 1)
+        token += size
+    return [each // len(data) * STRIDE + each % len(data) for each in found]
+
+
+def _check_corpora(corpora: Any, length: int) -> tuple[list[str], list[Corpus]]:
+    """Their names, if they have any, and themselves."""
     is_data = isinstance(corpora, str) or hasattr(corpora, "__array__")  # maybe too long to list
-    if isinstance(corpora, Mapping):
-        named = {f"corpora[{name!r}]": each for name, each in corpora.items()}
-    elif isinstance(corpora, Iterable) and not is_data:
-        listed = checks.listed("corpora", corpora)
-        named = {f"corpora[{at}]": each for at, each in enumerate(listed)}
+    is_one = is_data or not isinstance(corpora, Iterable)
+    names, named = ([], {"corpora": corpora}) if is_one else checks.named("corpora", corpora)
     if not named:
         raise ValueError("corpora is empty; give at least one")
     for name, corpus in named.items():
@@ -211,4 +188,4 @@ def _check_corpora(corpora: Corpora, length: int) -> list[Corpus]:
                 f"{name} has {corpus.num_tokens:,} tokens, too few for one sequence of length "
                 f"{length:,}; lower length, or give it more documents"
             )
-    return list(named.values())
+    return names, list(named.values())

@@ -16,7 +16,7 @@ from croupier.tokens._formats import Layout, number
 Piece: TypeAlias = tuple[int, int, int, int]
 
 _INT64 = np.dtype("<i8")
-_GAP = 2**16  # tokens that are cheaper to fetch and drop than one more request is
+_GAP = 2**18  # tokens that are cheaper to fetch and drop than one more request is
 
 
 class Shard(ABC):
@@ -49,9 +49,9 @@ class Shard(ABC):
             )
         return tokens
 
-    def flags(self, pieces: list[Piece], start: int) -> bytes:
-        """A byte for each of those tokens, 0 for no loss."""
-        return b"\1" * sum(piece[2] for piece in pieces)
+    def flags(self, pieces: list[Piece], start: int) -> NDArray[np.uint8]:
+        """One for each of those tokens, 0 for no loss."""
+        return np.ones(sum(piece[2] for piece in pieces), np.uint8)
 
     def disorder(self, first: int, last: int) -> ValueError:
         return ValueError(
@@ -106,10 +106,11 @@ class Stored(Shard):
         stored = np.frombuffer(self._file.read(*reads, gap=_GAP * width), self._dtype)
         return stored.astype(np.int64) - bias if bias else stored
 
-    def flags(self, pieces: list[Piece], start: int) -> bytes:
+    def flags(self, pieces: list[Piece], start: int) -> NDArray[np.uint8]:
         if not (mask := self._mask):
             return super().flags(pieces, start)
-        return mask.read(*stretches(pieces, start, 1, mask.size - self.tokens), gap=_GAP)
+        reads = stretches(pieces, start, 1, mask.size - self.tokens)
+        return np.frombuffer(mask.read(*reads, gap=_GAP), np.uint8)
 
 
 class Arrays(Shard):

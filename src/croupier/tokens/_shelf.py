@@ -3,14 +3,15 @@
 import functools
 import itertools
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from croupier._base import checks
 from croupier._base.arrays import Ints
-from croupier._files.index import Origin
+from croupier._base.claims import Claim
 from croupier.tokens._shards import Piece, Shard
 
 Recipe: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -31,7 +32,7 @@ class Shelf:
         sizes: list[tuple[int, int]],
         shard: Callable[[int], Shard],
         recipe: Recipe,
-        origin: Callable[[], Origin],
+        origin: Callable[[], Claim],
     ) -> None:
         self._shard, self.recipe, self.origin = shard, recipe, functools.cache(origin)
         self._probe = functools.lru_cache(2**14)(lambda shard, document: shard.offset(document))
@@ -102,22 +103,23 @@ class Shelf:
                 high, above = known, offset
         raise shard.disorder(low - base, high - base)
 
-    def read(self, pieces: list[Piece]) -> Ints:
-        found = [shard.read(own, start) for shard, own, start in self._by_shard(pieces)]
-        return found[0] if len(found) == 1 else np.concatenate(found)
-
-    def flags(self, pieces: list[Piece]) -> bytes:
-        return b"".join(shard.flags(own, start) for shard, own, start in self._by_shard(pieces))
+    def read(self, pieces: list[Piece], what: str = "read") -> NDArray[Any]:
+        """The pieces' tokens, or their `"flags"`. Each shard is asked once."""
+        homes = [0]
+        if len(self._starts) > 2:
+            homes = [bisect_right(self._starts, piece[3]) - 1 for piece in pieces]
+        if (at := min(homes)) == max(homes):
+            found: NDArray[Any] = getattr(self._shard(at), what)(pieces, self._starts[at])
+            return found
+        by_shard: dict[int, list[Piece]] = {at: [] for at in sorted(homes)}
+        for at, piece in zip(homes, pieces, strict=True):
+            by_shard[at].append(piece)
+        joined = np.concatenate([self.read(own, what) for own in by_shard.values()])
+        found, sizes = np.empty_like(joined), [piece[2] for piece in pieces]
+        found[np.repeat(homes, sizes).argsort(kind="stable")] = joined
+        return found
 
     def place(self, document: int) -> tuple[Shard, int]:
         """Its shard, and its number there."""
         at = bisect_right(self._firsts, document) - 1
         return self._shard(at), document - self._firsts[at]
-
-    def _by_shard(self, pieces: list[Piece]) -> Iterator[tuple[Shard, list[Piece], int]]:
-        starts = self._starts
-        if len(starts) == 2:
-            yield self._shard(0), pieces, 0
-            return
-        for at, own in itertools.groupby(pieces, lambda piece: bisect_right(starts, piece[3]) - 1):
-            yield self._shard(at), list(own), starts[at]
