@@ -117,7 +117,8 @@ def test_when_memory_runs_short_blocks_are_read_again_and_nothing_is_lost():
     data = Store([20] * 40)
     order = data.shuffle(lanes=2).cycle(2400)
     assert flat(list(loaded(data, cr.Sampler(order.batch(8)), memory=8000))) == order.tolist()
-    assert (data.most, len(data.reads)) <= (8000, 120)
+    assert data.most <= 8000
+    assert len(data.reads) <= 120
     data.reads, order = [], cr.concat([cr.indices(data), cr.indices(data).shuffle()])
     assert flat(list(loaded(data, cr.Sampler(order.batch(8)), memory=40_000))) == order.tolist()
     assert data.most <= 40_000
@@ -215,6 +216,24 @@ def test_a_replan_and_a_look_in_mid_pass():
         if len(steps) == 5:
             assert loader.peek() == sampler.plan.tolist()[5]
     assert (steps, our_threads()) == (sampler.plan.tolist(), [])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_workers": 1}, {"num_workers": 1, "persistent_workers": True}]
+)
+def test_a_replan_keeps_its_blocks_and_drops_those_that_it_leaves_out(options):
+    data = Store([10] * 40)
+    kept, gone = (data.shuffle(part, lanes=2) for part in cr.parts([200, 200]))
+    sampler = cr.Sampler(cr.mix([kept, gone], size=160).batch(8))
+    for number, _ in enumerate(loader := loaded(data, sampler, **options)):
+        if number == 2:
+            new = cr.mix([kept, gone], [1, 0], size=160).batch(8)
+            sampler.replan(sampler.plan.then(new, at=loader.state_dict()))
+        if number == 3:
+            assert all(block.rows.start < 200 for block in [*data.alive])
+    again = len(data.reads) - len({*data.reads})  # those that ended in the prefetched steps
+    assert again <= (2 if options else 0)
+    assert not data.alive
 
 
 def test_looking_ahead_across_a_cycles_passes_plans_each_once(monkeypatch):

@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from croupier._base.samples import in_chunks
 from croupier.sampler.passes import Handover
 from croupier.sampler.reading import reading
 
+Held: TypeAlias = dict[int, Future[Any]]  # blocks that are read, or being read
 _AHEAD = 32  # blocks, and as many again as are open, since equal ones all end together
 
 
@@ -21,30 +22,36 @@ class Blocks:
     """It looks far ahead in the steps, and drops a block once it sees no more use for it.
     If memory runs short, the one that is needed last gives way."""
 
-    def __init__(self, data: Any, steps: Handover, memory: int) -> None:
-        self._data, self._steps, self._memory = data, steps, memory
+    def __init__(self, data: Any, steps: Handover, memory: int, spare: Held) -> None:
+        """It takes over the `spare` blocks, and leaves its own there for the steps of a replan."""
+        self._data, self._steps, self._memory, self._spare = data, steps, memory, spare
+        self._held: Held = {block: spare.pop(block) for block in [*spare]}
         self._starts, self._used = np.array(data.block_starts), 0
         self._uses: dict[int, deque[int]] = {}  # the steps in sight that need each block
-        # A block goes through these three, in the order of need.
-        self._coming, self._asked = OrderedDict[int, None](), dict[int, Future[Any]]()
-        self._open: dict[int, Any] = {}
+        self._coming = OrderedDict[int, None]()  # those yet to be asked for, in the order of need
+        self._open: dict[int, Any] = {}  # the rows of those that have been drawn from
 
     def __iter__(self) -> Generator[tuple[Any, dict[int, Any]], None, None]:
         """Each step, and its rows by index. One that is to be read by itself is None."""
-        data, memory = self._data, self._memory
+        data, memory, held = self._data, self._memory, self._held
         sizes = self._checked(self._guess() if data.block_bytes is None else data.block_bytes)
-        self._sizes, self._used = sizes.tolist(), int(sizes[[*self._open]].sum())
+        self._sizes, self._used = sizes.tolist(), int(sizes[[*held]].sum())
         # An open block is needed again before the rank has drawn as much as it can hold.
         horizon = memory * len(data) // int(sizes.sum()) if sizes.any() else 0
         horizon = min(horizon, max(2**18 // self._steps.deal.world_size, 2**14))
         fit = memory // int(4 * sizes.max() or 1) + 1  # decoding takes memory of its own
         self._pool = ThreadPoolExecutor(min(fit, _AHEAD if data.is_remote else 4), "croupier")
         try:
-            for step, blocks in self._sighted(horizon):
+            for number, (step, blocks) in enumerate(self._sighted(horizon)):
+                for block in () if number else held.keys() - self._uses.keys():
+                    self._drop(block)
                 yield step, self._rows(_flat(step), blocks)
         finally:
             self._pool.shutdown(cancel_futures=True)
-            self._asked, self._open = {}, {}
+            self._open, self._held = {}, {}
+            for block, read in held.items():
+                if not (read.cancelled() or read.exception()):
+                    self._spare[block] = read
 
     def _sighted(self, horizon: int) -> Iterator[tuple[Any, Ints]]:
         """Each step and its samples' blocks, once the uses of so many later samples are known."""
@@ -53,9 +60,9 @@ class Blocks:
             sight.append((step, blocks := self._blocks_of(_flat(step))))
             seen += len(blocks)
             for block in filter(self._sizes.__getitem__, dict.fromkeys(blocks.tolist())):
-                if block not in self._uses:
-                    self._uses[block], self._coming[block] = deque(), None
-                self._uses[block].append(number)
+                if block not in self._uses and block not in self._held:
+                    self._coming[block] = None
+                self._uses.setdefault(block, deque()).append(number)
             while seen - len(sight[0][1]) > horizon:
                 seen -= len(sight[0][1])
                 yield sight.popleft()
@@ -66,14 +73,14 @@ class Blocks:
 
     def _rows(self, indices: list[int], blocks: Ints) -> dict[int, Any]:
         """Open blocks come first, since some may end and make room."""
-        rows, wanted, held = dict.fromkeys(indices), defaultdict(list), self._open
+        rows, wanted, opened = dict.fromkeys(indices), defaultdict(list), self._open
         for block, index in zip(blocks.tolist(), indices, strict=True):
             wanted[block].append(index)
-        for block in sorted(filter(self._sizes.__getitem__, wanted), key=lambda at: at not in held):
-            if block not in held:
+        for block in sorted(filter(self._sizes.__getitem__, wanted), key=lambda b: b not in opened):
+            if block not in opened:
                 self._wait_for(block)
             for index in wanted[block]:
-                rows[index] = held[block][index - self._data.block_starts[block]]
+                rows[index] = opened[block][index - self._data.block_starts[block]]
             (uses := self._uses[block]).popleft()
             if not uses:
                 del self._uses[block]
@@ -82,34 +89,37 @@ class Blocks:
         return rows
 
     def _wait_for(self, block: int) -> None:
-        if block not in self._asked:
+        if block not in self._held:
             while self._used + self._sizes[block] > self._memory:
-                self._drop(max([*self._open, *self._asked], key=lambda at: (self._uses[at][0], at)))
+                self._drop(max(self._held, key=lambda at: (self._uses[at][0], at)))
             self._ask(block)
         self._ask_ahead()
-        self._open[block] = self._asked.pop(block).result()
+        self._open[block] = self._held[block].result()
 
     def _ask_ahead(self) -> None:
-        while self._coming and len(self._asked) < len(self._open) + _AHEAD:
+        while self._coming and len(self._held) < 2 * len(self._open) + _AHEAD:
             if self._used + self._sizes[block := next(iter(self._coming))] > self._memory:
                 return
             self._ask(block)
 
     def _ask(self, block: int) -> None:
         self._coming.pop(block, None)
-        self._asked[block] = self._pool.submit(self._data.load, block)
+        self._held[block] = self._pool.submit(self._data.load, block)
         self._used += self._sizes[block]
 
     def _drop(self, block: int) -> None:
-        if self._open.pop(block, None) is None:
-            self._asked.pop(block).exception()  # which waits, if it is still being read
+        self._open.pop(block, None)
+        self._held.pop(block).exception()  # which waits, if it is still being read
         self._used -= self._sizes[block]
 
     def _guess(self) -> Any:
         """Each block's bytes, from some rows of the first that is needed."""
         steps, counts = self._steps, np.diff(self._starts)
         block = int(self._blocks_of(_flat(steps.deal.step(steps.first, steps.rank))[0]))
-        self._open[block], self._uses[block] = (rows := self._data.load(block)), deque()
+        if block not in self._held:
+            rows, self._held[block] = self._data.load(block), Future()
+            self._held[block].set_result(rows)
+        rows = self._held[block].result()
         some = [rows[at] for at in range(0, counts[block], counts[block] // 16 + 1)]
         return counts * (_bytes(some) // len(some))
 

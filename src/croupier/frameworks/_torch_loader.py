@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate, defau
 from croupier._base import checks, seeds
 from croupier._base.samples import first_beyond
 from croupier.changes.timeline import Timeline
-from croupier.frameworks._blocks import Blocks
+from croupier.frameworks._blocks import Blocks, Held
 from croupier.frameworks._torch_reader import Job, Reader, generators_kept
 from croupier.orders.streams import STRIDE
 from croupier.sampler.passes import Handover
@@ -89,9 +89,17 @@ class Loader(Tracked[Any]):
     def worker_init_fn(self, function: Any) -> None:
         self._reader.worker_init_fn = function
 
+    def __iter__(self) -> Iterator[Any]:
+        spare = self._jobs.spare = {}
+        try:
+            yield from super().__iter__()
+        finally:
+            spare.clear()
+            self._jobs.spare = {}
+
     def peek(self) -> Any:
         """The next step, or if `flat` its first micro-batch. It moves no place and no generator."""
-        if not (job := [*islice(self._jobs, 1)]):
+        if not (job := [*islice(_Jobs(self.sampler, self._reader, self._jobs.memory), 1)]):
             raise ValueError(f"{checks.brief(self.sampler)} has no next step")
         workers = min(self._loader.num_workers, 1)  # a dataset may open its files only in one
         with generators_kept():
@@ -129,7 +137,8 @@ class _Jobs:
     """The sampler that torch sees. It stays in the training process."""
 
     def __init__(self, sampler: Sampler, reader: Reader, memory: int) -> None:
-        self._sampler, self._reader, self._memory = sampler, reader, memory
+        self._sampler, self._reader, self.memory = sampler, reader, memory
+        self.spare: Held = {}  # outlives the jobs that a replan throws away
         self.ending = ExitStack()  # for the next pass to take
         self.generator = torch.Generator()  # torch takes the workers' seeds from it
 
@@ -146,7 +155,8 @@ class _Jobs:
         ending, self.ending = self.ending, ExitStack()
         read: Iterator[tuple[Any, Any]] = zip(steps, repeat(None))
         if hasattr(type(data := self._reader.dataset), "holding"):
-            read = ending.enter_context(closing(iter(Blocks(data, steps, self._memory))))
+            blocks = Blocks(data, steps, self.memory, self.spare)
+            read = ending.enter_context(closing(iter(blocks)))
         for step, (indices, rows) in enumerate(read, steps.first):
             copies = deal.copies(step, rank) if is_seeded else []
             yield deal.epoch, done + step, indices, deal.positions(step, rank), copies, rows
