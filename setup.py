@@ -9,10 +9,18 @@ from setuptools import Extension, setup
 KERNELS = Path("src/croupier/_kernels")
 # GCC leaves the shuffle's loops scalar below -O3.
 FLAGS = ["/O2", "/std:c11"] if sys.platform == "win32" else ["-O3", "-std=c11", "-g0"]
+DIRECTIVES = {
+    "language_level": 3,
+    "allow_none_for_extension_args": False,
+    "auto_pickle": False,
+    "boundscheck": False,
+    "cdivision": True,
+    "wraparound": False,
+}
 
 
 def extension(binding):
-    """`_rows.pyx` binds `rows.h`, and is built with each C file that includes it."""
+    """A binding includes the headers that it needs, and is linked with any C file of its own."""
     header = f'#include "{binding.stem[1:]}.h"'
     algorithms = [each for each in sorted(KERNELS.glob("*.c")) if header in each.read_text()]
     return Extension(
@@ -30,6 +38,7 @@ setup(
     ext_modules=cythonize(
         [extension(binding) for binding in sorted(KERNELS.glob("*.pyx"))],
         build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
     ),
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -1,11 +1,13 @@
 """The kernels against plain Python on valid input, and their guards against any other."""
 
+import ast
 import contextlib
 import functools
 import itertools
 import math
 import operator
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -293,7 +295,7 @@ def mix_counts(key, tree, draws):
     return mix_counts(key, tree[2], light) + mix_counts(key, tree[3], draws - light)
 
 
-@valid("MixTree.count", lambda w, *args: _kernels.MixTree(w).count(*args))
+@valid("MixTree.count", lambda w, key, draws: _kernels.MixTree(key, w).count(draws))
 def mix_prefix(draw):
     return weights_of(draw), draw(keys), draw(turns)
 
@@ -302,10 +304,10 @@ def mix_prefix(draw):
 def test_mix_count(args):
     weights, key, draws = args
     expected = mix_counts(key, mix_tree(weights.tolist()), draws)
-    assert Counter(dict(enumerate(plain(_kernels.MixTree(weights).count(key, draws))))) == expected
+    assert Counter(dict(enumerate(plain(_kernels.MixTree(key, weights).count(draws))))) == expected
 
 
-@valid("MixTree.route", lambda w, *args: _kernels.MixTree(w).route(*args))(weighted_draws)
+@valid("MixTree.route", lambda w, key, at: _kernels.MixTree(key, w).route(at))(weighted_draws)
 def test_mix_route(args):
     weights, key, draws = args
     tree, expected = mix_tree(weights.tolist()), []
@@ -313,16 +315,16 @@ def test_mix_route(args):
         before = mix_counts(key, tree, draw)
         [source] = mix_counts(key, tree, draw + 1) - before
         expected.append((slot, source, before[source]))
-    slots, sources, numbers = plain(_kernels.MixTree(weights).route(key, draws))
+    slots, sources, numbers = plain(_kernels.MixTree(key, weights).route(draws))
     assert sorted(zip(slots, sources, numbers, strict=True)) == expected
     assert len(list(itertools.groupby(sources))) == len(set(sources))
 
 
 @pytest.mark.parametrize("key", range(8))
 def test_a_mix_is_exact_at_its_very_last_draw(key):
-    tree, last = _kernels.MixTree(np.array([1, 1], np.int64)), 2**63 - 1
-    assert sorted(tree.count(key, last).tolist()) == [2**62 - 1, 2**62]
-    assert tree.route(key, [last])[2].tolist() == [2**62 - 1]
+    tree, last = _kernels.MixTree(key, ints([1, 1])), 2**63 - 1
+    assert sorted(tree.count(last).tolist()) == [2**62 - 1, 2**62]
+    assert tree.route([last])[2].tolist() == [2**62 - 1]
 
 
 def drain_of(draw):
@@ -330,7 +332,7 @@ def drain_of(draw):
     return draw(keys), ints(draw(exactly(len(sizes), st.integers(1, 9)))), ints(sizes)
 
 
-@valid("DrainTree.count", lambda *args: _kernels.DrainTree(*args[:3]).count(args[3]))
+@valid("drained.count", lambda *args: _kernels.MixTree(*args[:3]).count(args[3]))
 def drain_prefix(draw):
     tree = drain_of(draw)
     return *tree, draw(st.integers(0, int(tree[2].sum())))
@@ -339,18 +341,18 @@ def drain_prefix(draw):
 @drain_prefix
 def test_a_drain_is_any_mix_until_a_source_runs_out(args):
     key, weights, sizes, draws = args
-    tree, endless = _kernels.DrainTree(key, weights, sizes), _kernels.MixTree(weights)
+    tree, endless = _kernels.MixTree(key, weights, sizes), _kernels.MixTree(key, weights)
     counts, is_whole = np.zeros(len(sizes), int), True
     for draw in range(draws):
         _, (source,), (number,) = found = tree.route([draw])
         assert number == counts[source] < sizes[source]
-        assert not is_whole or np.array_equal(found, endless.route(key, [draw]))
+        assert not is_whole or np.array_equal(found, endless.route([draw]))
         counts[source] += 1
         is_whole &= counts[source] < sizes[source]
         assert tree.count(draw + 1).tolist() == counts.tolist()
 
 
-@valid("DrainTree.route", lambda *args: _kernels.DrainTree(*args[:3]).route(args[3]))
+@valid("drained.route", lambda *args: _kernels.MixTree(*args[:3]).route(args[3]))
 def drain_draws(draw):
     tree = drain_of(draw)
     return *tree, ints(draw(up_to(40, st.integers(0, int(tree[2].sum()) - 1))))
@@ -358,7 +360,7 @@ def drain_draws(draw):
 
 @drain_draws
 def test_drain_route(args):
-    tree, draws = _kernels.DrainTree(*args[:3]), args[3]
+    tree, draws = _kernels.MixTree(*args[:3]), args[3]
     slots, sources, numbers = plain(tree.route(draws))
     assert sorted(slots) == list(range(len(draws)))
     for draw, source, number in zip(draws[slots], sources, numbers, strict=True):
@@ -438,6 +440,22 @@ def test_group(args):
         sorted(range(len(values)), key=values.__getitem__),
         [values.count(kind) for kind in range(kinds)],
     ]
+
+
+@valid("fill")
+def empty_slots(draw):
+    random = np.random.RandomState(draw(st.integers(0, 999)))
+    rows = [random.randint(0, 4, random.randint(4)) for _ in range(draw(st.integers(0, 80)))]
+    slots, turns = codes(flat(rows)), random.permutation(len(rows))
+    return slots, offsets_of(rows), turns, codes(random.permutation(len(slots))), 4
+
+
+@empty_slots
+def test_fill(args):
+    slots, offsets, turns, positions, kinds = plain(args)
+    waiting = rows_of(positions, [0, *itertools.accumulate(map(slots.count, range(kinds)))])
+    rows = [[waiting[kind].pop(0) for kind in rows_of(slots, offsets)[turn]] for turn in turns]
+    assert plain(_kernels.fill(*args)) == [flat(rows), plain(offsets_of(rows))]
 
 
 @valid("cut")
@@ -703,23 +721,6 @@ def test_pack_loosely(args):
     assert plain(_kernels.pack_loosely(*args)) == [flat(packs), list(map(len, packs))]
 
 
-@valid("fill")
-def empty_slots(draw):
-    random = np.random.RandomState(draw(st.integers(0, 999)))
-    rows = [random.randint(0, 4, random.randint(4)) for _ in range(draw(st.integers(0, 80)))]
-    slots, turns = codes(flat(rows)), random.permutation(len(rows))
-    positions = codes(random.permutation(len(slots)))
-    return slots, offsets_of(rows), turns, positions, np.bincount(slots, minlength=4)
-
-
-@empty_slots
-def test_fill(args):
-    slots, offsets, turns, positions, counts = plain(args)
-    waiting = rows_of(positions, [0, *itertools.accumulate(counts)])
-    rows = [[waiting[kind].pop(0) for kind in rows_of(slots, offsets)[turn]] for turn in turns]
-    assert plain(_kernels.fill(*args)) == [flat(rows), plain(offsets_of(rows))]
-
-
 # Shares
 
 
@@ -949,7 +950,10 @@ def test_stretches(args):
 
 
 def test_every_kernel_is_tried():
-    assert {name.split(".")[0] for name in VALID} >= set(_kernels.__all__)
+    stub = ast.parse(Path(_kernels.__file__).with_suffix(".pyi").read_text())
+    declared = {each.name for each in stub.body if isinstance(each, ast.FunctionDef | ast.ClassDef)}
+    built = {name for name, value in vars(_kernels).items() if callable(value)} - {"Owner"}
+    assert {name.split(".")[0] for name in VALID} >= declared == built
 
 
 REFUSED = [
@@ -974,19 +978,22 @@ REFUSED = [
     ("MixTree.count", [2, -1], 0, 1),
     ("MixTree.count", [1], 0, -1),
     ("MixTree.route", [1], 0, [-1]),
-    ("DrainTree.count", 0, [1, 1], [1, 0], 0),
-    ("DrainTree.count", 0, [1], [1], 2),
-    ("DrainTree.route", 0, [1], [1], [1]),
+    ("drained.count", 0, [1, 1], [1, 0], 0),
+    ("drained.count", 0, [1], [1], 2),
+    ("drained.route", 0, [1], [1], [1]),
     ("count_keys", codes([[2]]), 2),
     ("keep_apart", codes([[0], [1]]), 2, 1, 1, False, 1),
     ("price_edges", [2, 1], [0, 1, 2], 0, False),
     ("group", codes([2]), 2),
     ("group", codes([-1]), 2),
+    ("fill", codes([0]), [0, 1], [0], codes([]), 1),
+    ("fill", codes([1]), [0, 1], [0], codes([0]), 1),
+    ("fill", codes([0]), [0, 2], [0], codes([0, 1]), 1),
+    ("fill", codes([0]), [0, 1], [0, 0], codes([0]), 1),
     ("cut", [1], [1, 1]),
     ("cut", [1], [0]),
     ("cut", [2**31], [2**31]),
     ("cut", [1], [1], [0, 0]),
-    ("look_up", [5], [0]),
     ("look_up", np.ones(2, np.uint16), [2]),
     ("gather", [5], [0, 1], [1]),
     ("gather", [5], [0, 2], [0]),
@@ -1016,10 +1023,6 @@ REFUSED = [
     ("pack_loosely", [1], [5], codes([0]), [0, 1], [-1]),
     ("pack_loosely", [1, 2], [5], codes([0]), [0, 2], [1]),
     ("pack_loosely", [1, 2], [5], codes([1, 0]), [0, 1, 2], [1, 1]),
-    ("fill", codes([0]), [0, 1], [0], codes([]), [1]),
-    ("fill", codes([0]), [0, 1], [0], codes([0]), [0, 1]),
-    ("fill", codes([0]), [0, 0], [0], codes([0]), [1]),
-    ("fill", codes([0, 0]), [0, 2, 2], [0, 0], codes([0, 1]), [2]),
     ("even", [], 1, 1),
     ("even", [1], 0, 1),
     ("even", [1], 1, 0),

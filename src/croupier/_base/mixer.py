@@ -64,12 +64,14 @@ class Mixer:
     def __init__(self, phases: Mapping[int, Numbers], size: int, seed: seeds.Seed) -> None:
         self._size = size
         self._epochs = tuple(sorted(phases)) if size else ()
-        self._trees = tuple(_kernels.MixTree(whole_weights(phases[each])) for each in self._epochs)
-        self._keys = tuple(seeds.key(seed, "mix", epoch) for epoch in self._epochs)
+        self._trees = tuple(
+            _kernels.MixTree(seeds.key(seed, "mix", epoch), whole_weights(phases[epoch]))
+            for epoch in self._epochs
+        )
         self._drawn_before = [_zeros(len(phases[0]))]
         for phase, (first, stop) in enumerate(pairwise(self._epochs)):
             self._require_in_range(stop)
-            drawn = self._trees[phase].count(self._keys[phase], (stop - first) * size)
+            drawn = self._trees[phase].count((stop - first) * size)
             self._drawn_before.append(self._drawn_before[phase] + drawn)
 
     def route(self, positions: Ints, epoch: int) -> tuple[Ints, Ints, Ints]:
@@ -77,7 +79,7 @@ class Mixer:
         if not len(positions):
             return positions, positions, positions
         phase, start = self._locate(epoch)
-        slots, sources, draws = self._trees[phase].route(self._keys[phase], positions + start)
+        slots, sources, draws = self._trees[phase].route(positions + start)
         if phase:
             draws += self._drawn_before[phase][sources]
         return slots, sources, draws
@@ -96,7 +98,7 @@ class Mixer:
             return before + np.bincount(self.route(dealt, epoch)[1], minlength=len(before))
         phase, start = self._locate(epoch)
         stop = min(start + len(dealt), 2**63 - 1)
-        return self._drawn_before[phase] + self._trees[phase].count(self._keys[phase], stop)
+        return self._drawn_before[phase] + self._trees[phase].count(stop)
 
     @staticmethod
     def find(stream: Stream, sample: int, source: int, turns: range) -> Iterable[int]:

@@ -1,16 +1,16 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
-"""Binds the kernels of choices.h. _choices.pyi says what each function does."""
+"""The kernels that choose batch-mates and padded lengths."""
 
 include "guards.pxi"
 
-cdef extern from "choices.h" nogil:
+cdef extern from "distinct.h" nogil:
     ctypedef struct cr_keyed:
         const int32_t* keys
         int64_t size, width, kinds
-    ctypedef struct cr_key:
-        pass
+    ctypedef struct cr_key: pass
     void cr_count_keys(cr_keyed, cr_key*)
     bint cr_keep_apart(cr_keyed, cr_key*, int64_t, int64_t, bint, int64_t, int32_t*, int32_t*)
+
+cdef extern from "edges.h" nogil:
     void cr_price_edges(
         const int64_t*, const int64_t*, int64_t, int64_t, bint, int64_t*, int64_t*, int64_t*,
         int64_t*,
@@ -33,13 +33,11 @@ cdef int32_t[:, ::1] tallied(cr_keyed samples):
     return tallies
 
 
-def count_keys(Keys keys not None, int64_t kinds):
+def count_keys(Keys keys, int64_t kinds):
     return np.asarray(tallied(checked_keys(keys, kinds)))[:, 0]
 
 
-def keep_apart(
-    Keys keys not None, int64_t kinds, int64_t batches, int64_t most, bint drops, int64_t effort
-):
+def keep_apart(Keys keys, int64_t kinds, int64_t batches, int64_t most, bint drops, int64_t effort):
     cdef cr_keyed samples = checked_keys(keys, kinds)
     require(0 < batches <= samples.size and 0 < most <= samples.size, "samples for every batch")
     require(drops or batches * most >= samples.size, "room for every sample")
@@ -59,7 +57,7 @@ def keep_apart(
     return result if is_found else None
 
 
-def price_edges(Ints lengths not None, Ints below not None, int64_t price, bint is_high):
+def price_edges(Ints lengths, Ints below, int64_t price, bint is_high):
     cdef Py_ssize_t size = lengths.shape[0], i
     require(0 < size == below.shape[0] - 1 and below[0] == 0, "a running count of the lengths")
     cdef bint rises = lengths[0] >= 0 and below[1] > 0

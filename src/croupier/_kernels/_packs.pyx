@@ -1,5 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Binds the kernels of packs.h. _packs.pyi says what each function does."""
+"""The kernels that fill one pack after another, under several limits."""
 
 include "guards.pxi"
 
@@ -14,11 +13,6 @@ cdef extern from "packs.h" nogil:
     int64_t cr_pack_loosely(
         cr_classes, const int64_t*, int32_t, const int32_t*, int64_t, int32_t*, int32_t*
     )
-    void cr_fill(
-        const int32_t*, const int64_t*, const int64_t*, int64_t, const int32_t*, int64_t*, int32_t*
-    )
-
-ctypedef const int32_t[::1] Codes
 
 
 cdef cr_classes checked(Ints needs, Ints capacities) except *:
@@ -30,18 +24,7 @@ cdef cr_classes checked(Ints needs, Ints capacities) except *:
     return cr_classes(&needs[0], &capacities[0], needs.shape[0] // limits, limits)
 
 
-cdef counted(Codes codes, int64_t kinds):
-    require_within[int32_t](codes, 0, kinds - 1)
-    result = np.zeros(kinds, np.int64)
-    cdef int64_t[::1] counts = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(codes.shape[0]):
-            counts[codes[i]] += 1
-    return result
-
-
-def pack_in_turn(Ints needs not None, Ints capacities not None, Codes sequence not None):
+def pack_in_turn(Ints needs, Ints capacities, Codes sequence):
     cdef cr_classes classes = checked(needs, capacities)
     require(sequence.shape[0] <= INT32_MAX, "fewer than 2**31 samples")
     require_within[int32_t](sequence, 0, classes.kinds - 1)
@@ -53,16 +36,11 @@ def pack_in_turn(Ints needs not None, Ints capacities not None, Codes sequence n
     return result[:packs].copy()
 
 
-def pack_tightly(
-    Ints needs not None, Ints capacities not None, Ints counts not None, Ints edges not None
-):
+def pack_tightly(Ints needs, Ints capacities, Ints counts, Ints edges):
     return by_window(checked(needs, capacities), counts, edges, None, None)
 
 
-def pack_loosely(
-    Ints needs not None, Ints capacities not None, Codes sequence not None, Ints edges not None,
-    Ints wanted not None,
-):
+def pack_loosely(Ints needs, Ints capacities, Codes sequence, Ints edges, Ints wanted):
     cdef cr_classes classes = checked(needs, capacities)
     require(wanted.shape[0] == edges.shape[0] - 1, "a number of packs for each window")
     require_within[int64_t](wanted, 0, INT32_MAX)
@@ -98,25 +76,3 @@ cdef by_window(cr_classes classes, Ints counts, Ints edges, Codes sequence, Ints
             raise MemoryError
         done, packs = done + samples, packs + made
     return result[0], result[1][:packs].copy()
-
-
-def fill(
-    Codes slots not None, Ints offsets not None, Ints rows not None, Codes positions not None,
-    Ints counts not None,
-):
-    cdef Py_ssize_t size = slots.shape[0], count = rows.shape[0]
-    require(size == positions.shape[0] <= INT32_MAX, "a position for each slot")
-    require(np.array_equal(counted(slots, counts.shape[0]), counts), "a slot for each position")
-    require(count == offsets.shape[0] - 1 and offsets[0] == 0, "the offsets of all rows")
-    require_within[int64_t](offsets, 0, size)
-    sizes = np.diff(offsets)
-    require(checked_sum(sizes) == size, "rows that hold all slots")
-    require_within[int64_t](rows, 0, count - 1)
-    require(np.bincount(rows, minlength=count).all(), "each row once")
-    result = np.empty(size, np.int32), np.zeros(count + 1, np.int64)
-    np.cumsum(sizes[rows], out=result[1][1:])
-    cdef int32_t[::1] members = result[0]
-    cdef int64_t[::1] next = np.cumsum(counts) - counts
-    with nogil:
-        cr_fill(&slots[0], &offsets[0], &rows[0], count, &positions[0], &next[0], &members[0])
-    return result

@@ -1,5 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Binds the kernels of shares.h. _shares.pyi says what each function does."""
+"""The kernels that share a step's samples out."""
 
 include "guards.pxi"
 
@@ -26,7 +25,7 @@ cdef int run(cr_task task, int32_t* homes) except -1 nogil:
     return 0
 
 
-def even_rows(Ints costs not None, Ints offsets not None, int64_t parts):
+def even_rows(Ints costs, Ints offsets, int64_t parts):
     cdef cr_task task = checked_task(costs, parts, 1)
     cdef Py_ssize_t rows = offsets.shape[0] - 1, row, i
     require(rows > 0 and offsets[0] == 0 and offsets[rows] == task.size, "rows of all the samples")
@@ -45,7 +44,7 @@ def even_rows(Ints costs not None, Ints offsets not None, int64_t parts):
     return result
 
 
-def even(Ints costs not None, int64_t parts, int64_t least):
+def even(Ints costs, int64_t parts, int64_t least):
     cdef cr_task task = checked_task(costs, parts, least)
     result = np.empty(task.size, np.int32)
     cdef int32_t[::1] homes = result
@@ -54,22 +53,18 @@ def even(Ints costs not None, int64_t parts, int64_t least):
     return result
 
 
-def even_within(
-    Ints costs not None, int64_t parts, int64_t least, Ints lengths not None, int64_t budget,
-    const int32_t[::1] start not None,
-):
+def even_within(Ints costs, int64_t parts, int64_t least, Ints lengths, int64_t most, Codes start):
     cdef cr_task task = checked_task(costs, parts, least)
     require(lengths.shape[0] == start.shape[0] == task.size, "a length and a part for each sample")
-    require(budget <= 2**61, "a budget of at most 2**61")
-    require_within[int64_t](lengths, 0, budget)
+    require(most <= 2**61, "a budget of at most 2**61")
+    require_within[int64_t](lengths, 0, most)
     require_within[int32_t](start, 0, parts - 1)
     require(np.bincount(start, minlength=parts).min() >= least, "a start with no part too small")
     cdef int64_t[::1] filled = np.zeros(parts, np.int64)
-    cdef Py_ssize_t i
     for i in range(task.size):
         filled[start[i]] += lengths[i]
-        require(filled[start[i]] <= budget, "a start within the budget")
-    task.lengths, task.budget = &lengths[0], budget
+        require(filled[start[i]] <= most, "a start within the budget")
+    task.lengths, task.budget = &lengths[0], most
     result = np.array(start)
     cdef int32_t[::1] homes = result
     with nogil:
@@ -77,7 +72,7 @@ def even_within(
     return result
 
 
-def cut_evenly(Ints costs not None, Ints limits not None, int64_t parts, int64_t least):
+def cut_evenly(Ints costs, Ints limits, int64_t parts, int64_t least):
     cdef cr_task task = checked_task(costs, parts, least)
     require(limits.shape[0] == task.size, "a limit for each sample")
     require_within[int64_t](limits, least, INT64_MAX)

@@ -4,9 +4,6 @@
  * the stratum that draw falls. So the child's count stays within 1 of its share, and is exact after
  * each whole run of the fork's weight.
  */
-#ifndef CROUPIER_STRATA_H
-#define CROUPIER_STRATA_H
-
 #include "arithmetic.h"
 
 /* On a line where each draw is `width` long, each stratum is `span` long. */
@@ -57,5 +54,3 @@ static inline uint64_t decide(const strata *s, uint64_t draw) {
     const uint64_t is_light = ((place == picked) & !picks_first) | opens_next;
     return 2 * (stratum + (picks_first | (place > picked))) + is_light;
 }
-
-#endif

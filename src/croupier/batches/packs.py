@@ -121,4 +121,4 @@ def _dealt(cells: Cells, slots: Codes, offsets: Ints) -> tuple[Codes, Ints]:
     key, count = seeds.key(tuple(cells.positions[:8].tolist()), "packs"), len(offsets) - 1
     turns = _kernels.permute(key, count, np.arange(count))
     turns = turns[np.argsort(cells.windows[slots[offsets[:-1]]][turns], kind="stable")]
-    return _kernels.fill(slots, offsets, turns, cells.positions, cells.counts)
+    return _kernels.fill(slots, offsets, turns, cells.positions, len(cells.counts))

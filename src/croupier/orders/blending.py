@@ -71,11 +71,11 @@ class Drain(_Blend):
         is_steady = all(sources[place].facts.same_samples for place in np.flatnonzero(weights))
         super().__init__(call, sources, [sizes], size, same_samples=is_steady)
         self._weights, self._sizes, self._seed = weights, sizes, seed
-        self._trees = LastEpoch[_kernels.DrainTree]()
+        self._trees = LastEpoch[_kernels.MixTree]()
 
-    def _grow(self, epoch: int) -> _kernels.DrainTree:
+    def _grow(self, epoch: int) -> _kernels.MixTree:
         key = seeds.key(self._seed, "mix", epoch)
-        return _kernels.DrainTree(key, whole_weights(self._weights), self._sizes)
+        return _kernels.MixTree(key, whole_weights(self._weights), self._sizes)
 
     def take(self, positions: Ints, epoch: int) -> Ints:
         result = np.empty_like(positions)

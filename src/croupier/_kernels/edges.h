@@ -4,10 +4,13 @@
  * plus what no `p` changes. These lines fall ever more steeply and x only grows, so a queue of
  * those that can still be lowest gives each answer in constant time.
  */
-#include "choices.h"
+#include <stdint.h>
 
-void cr_price_edges(const int64_t *lengths, const int64_t *below, int64_t size, int64_t price,
-                    int is_high, int64_t *costs, int64_t *edges, int64_t *before, int64_t *spare) {
+/* Writes what `price_edges` returns. Of equals it takes the highest edges if `is_high`, or else the
+ * lowest. `spare` has room for 2 * (size + 1) entries. */
+static void cr_price_edges(const int64_t *lengths, const int64_t *below, int64_t size,
+                           int64_t price, int is_high, int64_t *costs, int64_t *edges,
+                           int64_t *before, int64_t *spare) {
     int64_t *lines = spare, *wins_from = spare + size + 1, head = 0, tail = 0;
     costs[0] = edges[0] = before[0] = lines[0] = 0;
     for (int64_t i = 1; i <= size; i++) {

@@ -1,7 +1,6 @@
 /* Hands dealt from a deck that is reshuffled whenever it runs out, with no card twice in a hand.
  * A hand larger than the deck holds whole decks, and only its rest is dealt. */
-#include "arithmetic.h"
-#include "draws.h"
+#include "shuffle.h"
 
 /* Turns `cards` into the next pass. The last `open` cards of the old one began a hand, so they
  * trade places until none is among the cards that complete it. */
@@ -19,8 +18,9 @@ static void reshuffle(uint64_t key, int64_t pass, int64_t size, int64_t hand, in
     }
 }
 
-void cr_deal_hands(uint64_t key, int64_t size, int64_t hand, int64_t first, int64_t count,
-                   int64_t *cards, int64_t *held, int64_t *out) {
+/* Writes `count` hands from hand `first` on. `cards` and `held` have room for `size` entries. */
+static void cr_deal_hands(uint64_t key, int64_t size, int64_t hand, int64_t first, int64_t count,
+                          int64_t *cards, int64_t *held, int64_t *out) {
     const int64_t dealt = hand % size, target = first * dealt / size;
     int64_t pass = 0, next = first * dealt % size;
     if (dealt && count) {

@@ -5,8 +5,8 @@
  * two, so no step divides, and the round function is a fast mixer that keeps no secret. Halves of
  * a few bits mix poorly, so small sizes get a Fisher-Yates table.
  */
+#pragma once
 #include "arithmetic.h"
-#include "draws.h"
 
 enum { ROUNDS = 8, BLOCK = 256, TABLE_SIZE = 256 };
 
@@ -76,11 +76,12 @@ static void permute_by_table(uint64_t key, int64_t size, int64_t *values, int64_
     for (int64_t i = 0; i < count; i++) values[i] = table[values[i]];
 }
 
-void cr_permute(uint64_t key, int64_t size, int64_t *values, int64_t count) {
+/* Replaces each value, below `size`, by its image under the permutation that `key` picks. */
+static void cr_permute(uint64_t key, int64_t size, int64_t *values, int64_t count) {
     (size <= TABLE_SIZE ? permute_by_table : permute_by_network)(key, size, values, count);
 }
 
-int64_t cr_position_of(uint64_t key, int64_t size, int64_t value) {
+static int64_t cr_position_of(uint64_t key, int64_t size, int64_t value) {
     if (size <= TABLE_SIZE) { /* the position is the last on the value's cycle */
         int64_t position, next = value;
         do position = next, permute_by_table(key, size, &next, 1);
@@ -101,8 +102,9 @@ int64_t cr_position_of(uint64_t key, int64_t size, int64_t value) {
     return value;
 }
 
-void cr_draw_cards(uint64_t key, const int64_t *decks, const int64_t *sizes, int64_t *draws,
-                   int64_t count) {
+/* Replaces each draw number by the card drawn from its deck, which is reshuffled at each pass. */
+static void cr_draw_cards(uint64_t key, const int64_t *decks, const int64_t *sizes, int64_t *draws,
+                          int64_t count) {
     for (int64_t first = 0, end = 0; first < count; first = end) {
         const int64_t deck = decks[first], size = sizes[first];
         const int64_t pass = draws[first] / size, start = pass * size;

@@ -1,10 +1,13 @@
 /* Weighted draws, decided by integers alone. */
 #include "arithmetic.h"
-#include "draws.h"
+
+typedef struct {
+    int64_t keep, alias;
+} cr_bucket;
 
 /* Walker's alias table, filled in one sweep (Huebschle-Schneider and Sanders, "Parallel Weighted
- * Random Sampling", 2019). As `depth` is rounded down, the donors never run out. */
-void cr_alias_build(const int64_t *weights, int64_t size, int64_t depth, cr_bucket *buckets) {
+ * Random Sampling", 2019). `depth` is the mean weight, rounded down so that donors last. */
+static void cr_alias_build(const int64_t *weights, int64_t size, int64_t depth, cr_bucket *buckets) {
     for (int64_t i = 0; i < size; i++) buckets[i] = (cr_bucket){weights[i], i};
     int64_t donor = 0;
     while (weights[donor] < depth) donor++;
@@ -21,8 +24,8 @@ void cr_alias_build(const int64_t *weights, int64_t size, int64_t depth, cr_buck
     }
 }
 
-void cr_alias_draw(uint64_t key, const cr_bucket *buckets, int64_t size, int64_t depth,
-                   int64_t *positions, int64_t count) {
+static void cr_alias_draw(uint64_t key, const cr_bucket *buckets, int64_t size, int64_t depth,
+                          int64_t *positions, int64_t count) {
     const uint64_t bucket_key = hash64(key, 0), height_key = hash64(key, 1);
     for (int64_t i = 0; i < count; i++) {
         if (i + AHEAD < count)
@@ -36,7 +39,7 @@ void cr_alias_draw(uint64_t key, const cr_bucket *buckets, int64_t size, int64_t
 
 /* Von Neumann's method (1951) needs no logarithm, whose last bit differs between platforms:
  * a uniform is the fraction if the falling run that it starts has an odd length. */
-static double exponential(uint64_t key) {
+static double cr_exponential(uint64_t key) {
     for (uint64_t whole = 0, counter = 0;; whole++) {
         const uint64_t fraction = hash64(key, counter++);
         int odd = 1;
@@ -44,8 +47,4 @@ static double exponential(uint64_t key) {
             odd = !odd;
         if (odd) return (double)whole + (double)(fraction >> 11 | 1) * 0x1p-53;
     }
-}
-
-void cr_exponentials(uint64_t key, double *out, int64_t count) {
-    for (int64_t i = 0; i < count; i++) out[i] = exponential(hash64(key, i));
 }

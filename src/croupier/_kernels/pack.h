@@ -8,7 +8,6 @@
 #include <stdlib.h>
 
 #include "arithmetic.h"
-#include "rows.h"
 
 /* The contents of `parent`, and `copies` samples of class `kind`. Pattern 0 is the empty pack. */
 typedef struct {
@@ -111,9 +110,11 @@ static int64_t fill(const packer *p, const int32_t *positions, const int64_t *co
     return packs;
 }
 
-int64_t cr_pack(const int32_t *positions, const int64_t *lengths, const int64_t *counts,
-                int64_t kinds, int64_t capacity, int64_t max_size, int32_t *members,
-                int32_t *sizes) {
+/* Packs `positions`, which come in classes of falling length. Writes the packs' members and
+ * sizes, and returns their number, or -1 when out of memory. */
+static int64_t cr_pack(const int32_t *positions, const int64_t *lengths, const int64_t *counts,
+                       int64_t kinds, int64_t capacity, int64_t max_size, int32_t *members,
+                       int32_t *sizes) {
     packer p = {0};
     int fits = grow(&p);
     if (fits) p.patterns[p.count++] = (pattern){.room = capacity};

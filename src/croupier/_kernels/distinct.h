@@ -9,7 +9,17 @@
 #include <string.h>
 
 #include "arithmetic.h"
-#include "choices.h"
+
+/* `width` keys for each of `size` samples, fewer than 2^31 in all, and each below `kinds`. */
+typedef struct {
+    const int32_t *keys;
+    int64_t size, width, kinds;
+} cr_keyed;
+
+typedef struct {
+    int32_t count, last, chosen; /* `count`: the samples that have it */
+    uint32_t start;
+} cr_key;
 
 enum { OUT = -1, CHOSEN = -2 }; /* the homes of samples that are in no batch */
 enum { NEAR = 16, FAR = 32 };   /* how many batches a sample tries by its wish, and then at random */
@@ -250,7 +260,8 @@ static int top_up(state *s) {
 
 /* Setting out. */
 
-void cr_count_keys(cr_keyed in, cr_key *tallies) {
+/* `tallies` starts as zeros, one for each kind. */
+static void cr_count_keys(cr_keyed in, cr_key *tallies) {
     const int64_t total = in.size * in.width;
     for (int64_t sample = 1, i = 0; sample <= in.size; sample++)
         for (; i < sample * in.width; i++) {
@@ -331,8 +342,10 @@ static int64_t line_up(state *s) {
     return sharing;
 }
 
-int cr_keep_apart(cr_keyed in, cr_key *tallies, int64_t batches, int64_t most, int drops,
-                  int64_t effort, int32_t *homes, int32_t *spare) {
+/* Writes `homes`, or returns 0. `tallies` comes from `cr_count_keys`, and `spare` has room for
+ * 3 * batches + 2 + size * (3 + 6 * width) entries. */
+static int cr_keep_apart(cr_keyed in, cr_key *tallies, int64_t batches, int64_t most, int drops,
+                         int64_t effort, int32_t *homes, int32_t *spare) {
     state s = {.in = in, .tallies = tallies, .homes = homes, .batches = batches, .effort = effort};
     s.room = memset(spare, 0, (3 * batches + 2) * sizeof *spare);
     s.quotas = s.room + batches, s.open = s.quotas + batches, s.chain = s.open + batches + 2;
