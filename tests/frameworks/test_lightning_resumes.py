@@ -262,3 +262,10 @@ def test_a_batch_of_repeats_moves_no_metric(job, stage, size, expected):
     loader = plain(cr.subset([2, 1, 4, 3, 0][:size]), 1, rank=1, world_size=2)
     _, logged = getattr(model.runner, stage)(model, [[0], loader], verbose=False)
     assert [logged["sum"], logged["count"], model.total.compute()] == expected
+
+
+def test_nor_one_of_training(job):
+    model = job(1, max_epochs=1)
+    model.on_before_backward = lambda _: model.log("count", 1.0, on_epoch=True, reduce_fx="sum")
+    model.fit(plain(cr.indices(5), 1, rank=1, world_size=2))
+    assert (model.batches, model.runner.callback_metrics["count_epoch"]) == (3, 2)

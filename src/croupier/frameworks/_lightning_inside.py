@@ -11,14 +11,13 @@ from lightning.pytorch.overrides.distributed import _IndexBatchSamplerWrapper
 from torchmetrics import Metric
 
 from croupier._base.errors import StateError
-from croupier.frameworks._loaders import require_names, require_version
+from croupier.frameworks._loaders import require_host
 from croupier.sampler.tracking import Tracked
 
 KEY = "croupier"  # of the sampler's state in a checkpoint
 
-require_version(lightning, "2.5")  # for restarted_on_train_batch_end
-require_names(lightning, _TrainingEpochLoop, "restarted_on_train_batch_end", "update_lr_schedulers")
-require_names(lightning, _TrainingEpochLoop, "_should_check_val_epoch")
+_USED = "restarted_on_train_batch_end", "update_lr_schedulers", "_should_check_val_epoch"
+require_host(lightning, "2.5", _TrainingEpochLoop, *_USED)
 
 
 def train_loader(trainer: Trainer) -> Tracked[Any]:
@@ -81,7 +80,7 @@ def count_again(trainer: Trainer) -> None:
     loader, fetcher = train_loader(trainer), trainer.fit_loop._data_fetcher
     assert fetcher is not None
     done = fetcher.fetched - fetcher.fetched % (loader.flat or 1)  # those of whole steps
-    length = limited(trainer, done + loader.batches_in(loader.sampler.remaining))
+    length = limited(trainer, done + loader.left)
     if (length := max(length, fetcher.fetched)) != fetcher.length:
         set_length(trainer, length)
         fetcher.done = fetcher.fetched == length
@@ -110,7 +109,7 @@ def set_batches_done(trainer: Trainer) -> None:
     """Lightning ends an epoch and validates by its own count, which is of the old world size."""
     loop, total = trainer.fit_loop.epoch_loop, int(trainer.num_training_batches)
     loader, progress = train_loader(trainer), loop.batch_progress
-    done = len(loader) - loader.batches_in(loader.sampler.remaining)
+    done = len(loader) - loader.left
     progress.is_last_batch = progress.is_last_batch and done > 0
     done = total if progress.is_last_batch else min(done, total)
     completed = done - loop.restarted_on_train_batch_end  # it is about to add that one
@@ -138,19 +137,18 @@ class BatchIndices(_IndexBatchSamplerWrapper):
     """Only of this class does Lightning ask for `seen_batch_indices[batch]`."""
 
     def __init__(self, loader: Tracked[Any]) -> None:
-        self._sampler, self.batch_size = loader.sampler, loader.batch_sampler.batch_size
-        self.sampler = loader.sampler
-        self._flat = loader.flat
+        self._loader, self.sampler = loader, loader.sampler
+        self.batch_size = loader.batch_sampler.batch_size
         self.seen_batch_indices = self  # type: ignore[assignment]
 
     def __len__(self) -> int:
-        return len(self._sampler) * (self._flat or 1)
+        return len(self._loader)
 
     def __getitem__(self, batch: int) -> Any:
-        deal, rank = self._sampler.deal(), self._sampler.rank
-        if self._flat:
-            return deal.step(batch // self._flat, rank)[batch % self._flat]
-        per_batch = self.batch_size // (self._sampler.options.batch_size or 1)
+        deal, rank = self.sampler.deal(), self.sampler.rank
+        if flat := self._loader.flat:
+            return deal.step(batch // flat, rank)[batch % flat]
+        per_batch = self.batch_size // (self.sampler.options.batch_size or 1)
         steps = range(deal.steps_of(rank))[batch * per_batch : (batch + 1) * per_batch]
         keys = [deal.step(step, rank) for step in steps]
         return keys[0] if per_batch == 1 and isinstance(keys[0], list) else keys

@@ -10,24 +10,16 @@ from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
 
 
-def require_version(framework: ModuleType, least: str) -> None:
-    """For an adapter that would fail on an older one, perhaps only at a resume."""
-    name, found = framework.__name__, framework.__version__
+def require_host(host: ModuleType, least: str, owner: object = None, *names: str) -> None:
+    """Its version, and what it may rename at will. An override of the old name would never run."""
+    name, found = host.__name__, host.__version__
     if Version(found).release < Version(least).release:
+        raise ImportError(f"croupier needs {name} {least} or later, but found {found}; upgrade it")
+    for missing in (each for each in names if not hasattr(owner, each)):
         raise ImportError(
-            f"croupier.frameworks.{name} needs {name} {least} or later, but found {found}; "
-            f"run pip install '{name}>={least}'"
+            f"croupier relies on {missing}, which {name} {found} does not have; upgrade croupier, "
+            "or install the version that it was tested with"
         )
-
-
-def require_names(framework: ModuleType, owner: object, *names: str) -> None:
-    """For what a framework may rename at will. An override of the old name would never run."""
-    for name in names:
-        if not hasattr(owner, name):
-            raise ImportError(
-                f"croupier relies on {name}, which {framework.__name__} {framework.__version__} "
-                "does not have; upgrade croupier, or install the version that it was tested with"
-            )
 
 
 def sampler_of(loader: object) -> Sampler | None:
@@ -36,11 +28,6 @@ def sampler_of(loader: object) -> Sampler | None:
         if isinstance(sampler := getattr(holder, "sampler", None), Sampler):
             return sampler
     return None
-
-
-def length_in(loader: Tracked[Any], epoch: int) -> int:
-    sampler = loader.sampler
-    return loader.batches_in(sampler.deal(epoch).steps_of(sampler.rank))
 
 
 def rewound(loader: Tracked[Any], place: tuple[int, int]) -> dict[str, Any]:

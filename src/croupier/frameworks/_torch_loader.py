@@ -25,17 +25,17 @@ _CHOOSING = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
 class Loader(Tracked[Any]):
     """Loads a sampler's steps, with the same tensors after any resume, on any ranks and workers.
 
-    It has `len`, `sampler`, `dataset`, `set_epoch`, `state_dict` and `load_state_dict`. The state
-    counts what training has received, not what was prefetched.
+    It has `len`, `sampler`, `dataset`, `set_epoch`, `state_dict` and `load_state_dict`.
 
     Args:
         dataset: Anything that takes an index.
-        sampler: A `Sampler`.
+        sampler: Its state counts what training has received, not what was prefetched.
         collate_fn: Is called with each batch's or micro-batch's samples. Where a step has
             `batch_size` packs, it is called once, with the list of them.
         seed: From it, each draw gets a seed for Python's, NumPy's and torch's CPU generators. Give
             the same on all ranks, or None to seed nothing.
-        flat: Yields each step's micro-batches one by one, as in `Sampler.track`.
+        flat: Yields each step's micro-batches one by one, for a framework that accumulates by
+            itself. The state moves with a step's last. It needs a split with `micro_batches`.
         memory: For `croupier.shards`: the most bytes of blocks that the rank holds.
         **options: For torch's `DataLoader`, such as `num_workers` and `pin_memory`.
     """
@@ -75,7 +75,7 @@ class Loader(Tracked[Any]):
         )
         memory = checks.count("memory", memory, least=1)
         self._jobs, self._options = _Jobs(sampler, self._reader, memory), options
-        super().__init__(sampler, self._data_loader(self._jobs), flat=checks.flag("flat", flat))
+        super().__init__(sampler, self._data_loader(self._jobs), flat=flat)
 
     @property
     def dataset(self) -> Any:

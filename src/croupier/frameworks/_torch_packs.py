@@ -11,28 +11,6 @@ from croupier._base import checks
 _IGNORED = -100  # the label that torch's cross-entropy skips
 
 
-class Packed(Dataset[list[Any]]):
-    """A dataset whose key is a pack, and whose item is the list of that pack's samples.
-
-    Give the loader a sampler of packs with a `batch_size` as its `batch_sampler`, and
-    `collate_packed` as its `collate_fn`.
-    """
-
-    def __init__(self, dataset: Any) -> None:
-        self.dataset = dataset
-
-    def __getitem__(self, pack: Sequence[int]) -> list[Any]:
-        if not isinstance(pack, Iterable):
-            raise TypeError(
-                f"Packed needs a pack of indices, got {pack!r}; give the sampler a batch_size, "
-                "the number of packs in a step, or the loader sampler=... and batch_size=None"
-            )
-        return _read(self.dataset, pack)
-
-    def __len__(self) -> int:
-        return len(self.dataset)
-
-
 class MicroBatches(Dataset[Any]):
     """A dataset whose key is a micro-batch, and whose item is that micro-batch collated.
 
@@ -40,24 +18,33 @@ class MicroBatches(Dataset[Any]):
     collate_fn), batch_sampler=sampler, collate_fn=list)` yields one list for each update.
     """
 
+    _remedy = "split=cr.Split(..., micro_batches=k), or a split with a budget"
+
     def __init__(self, dataset: Any, collate_fn: Callable[[list[Any]], Any]) -> None:
         if not callable(collate_fn):
-            raise TypeError(
-                f"collate_fn must be a function of a list of samples, got {checks.show(collate_fn)}"
-                "; pass one such as torch.utils.data.default_collate"
-            )
+            raise TypeError(f"collate_fn must be a function, got {checks.show(collate_fn)}")
         self.dataset, self.collate_fn = dataset, collate_fn
 
-    def __getitem__(self, micro_batch: Sequence[int]) -> Any:
-        if not isinstance(micro_batch, Iterable):
-            raise TypeError(
-                f"MicroBatches needs a list of indices, got {micro_batch!r}; give the sampler "
-                "split=cr.Split(..., micro_batches=k), or a split with a budget"
-            )
-        return self.collate_fn(_read(self.dataset, micro_batch))
+    def __getitem__(self, indices: Sequence[int]) -> Any:
+        if not isinstance(indices, Iterable):
+            raise TypeError(f"expected a list, got {indices!r}; give the sampler {self._remedy}")
+        read_many = getattr(self.dataset, "__getitems__", None)  # which may collate, and not serve
+        if not (read_many and isinstance(samples := read_many(list(indices)), list)):
+            samples = [self.dataset[index] for index in indices]
+        return self.collate_fn(samples)
 
     def __len__(self) -> int:
         return len(self.dataset)
+
+
+class Packed(MicroBatches):
+    """The same for packs, whose samples it leaves in a list for the loader's `collate_packed`."""
+
+    _remedy = "a batch_size of packs, or the loader sampler=... and batch_size=None"
+    collate_fn = list
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
 
 
 def collate_packed(
@@ -67,10 +54,8 @@ def collate_packed(
 
     By default they become one row with no padding, as transformers' padding-free models take it:
     `input_ids`, `labels`, `position_ids`, `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and
-    `max_length_k`. Positions restart at each sample, and its first label is -100, so that no
-    sample is predicted from the one before. `use_cache` is False, because a model that makes a
-    cache stops looking for boundaries, and attends across them. So does a model that takes no
-    `position_ids`.
+    `max_length_k`. Positions restart at each sample, and its first label is -100. `use_cache` is
+    False, because a model that makes a cache stops looking for boundaries.
 
     Args:
         packs: A list of packs, or one pack. A sample is a sequence of token ids, or a dict with
@@ -115,14 +100,6 @@ def collate_packed(
     if seq_idx:
         inputs["seq_idx"] = (is_first.cumsum(0) - 1).int().view(rows, -1)
     return inputs
-
-
-def _read(dataset: Any, keys: Iterable[Any]) -> list[Any]:
-    """In one call where a `DataLoader` would, unless that gives a batch already collated."""
-    keys, read_many = list(keys), getattr(dataset, "__getitems__", None)
-    if read_many and isinstance(samples := read_many(keys), list):
-        return samples
-    return [dataset[key] for key in keys]
 
 
 def _holds_packs(entries: Sequence[Any]) -> bool:

@@ -1,7 +1,7 @@
 """What PyTorch's ranks do together: collectives over a process group, and device meshes."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -16,6 +16,7 @@ _CAUSES = {
     "plan": "a seed or data that differs by rank is the usual cause, or else a replan",
     "epoch": "call set_epoch and load_state_dict on every rank",
     "position": "call load_state_dict on every rank, and track the loader",
+    "result": "give it the same data, and draw only from np.random.default_rng([seed, epoch])",
 }
 _ACCELERATE_DP = ("dp_replicate", "dp_shard")  # together they are "dp"
 _ACCELERATE_DIMS = {*_ACCELERATE_DP, "cp", "sp", "tp"}
@@ -26,11 +27,8 @@ def gather(
 ) -> tuple[list[int], list[_T]]:
     """`Sampler.collect` across a process group. Every rank calls it and gets the whole result.
 
-    Args:
-        sampler: The sampler whose pass gave the results.
-        results: This rank's results, one for each sample, in the order yielded. They are pickled,
-            so move tensors to the CPU first.
-        group: By default, all processes. Of those that share a data-parallel rank, one counts.
+    `results` are this rank's, one for each sample as yielded. They are pickled, so move tensors to
+    the CPU first. Of the processes in `group` that share a data-parallel rank, one counts.
     """
     # Each row of a tensor would be pickled with the whole tensor's storage.
     own: Any = results if isinstance(results, torch.Tensor) else list(results)
@@ -54,10 +52,8 @@ def check_ranks(sampler: Sampler, *, group: "dist.ProcessGroup | None" = None) -
 def mesh_rank(mesh: DeviceMesh, *dims: str) -> tuple[int, int]:
     """The data-parallel `(rank, world_size)`, so that tensor-parallel peers get the same data.
 
-    Args:
-        mesh: A mesh with named dimensions.
-        *dims: The data-parallel ones, such as `"dp"`, or `"replicate", "shard"`. On the mesh of
-            accelerate's `ParallelismConfig`, `"dp"` serves whatever the sizes.
+    `dims` names the data-parallel dimensions, such as `"dp"`, or `"replicate", "shard"`. On the
+    mesh of accelerate's `ParallelismConfig`, `"dp"` serves whatever the sizes.
     """
     if mesh is None:
         raise TypeError(
@@ -66,11 +62,8 @@ def mesh_rank(mesh: DeviceMesh, *dims: str) -> tuple[int, int]:
         )
     names = mesh.mesh_dim_names or ()
     is_accelerates = names and set(names) <= _ACCELERATE_DIMS  # it leaves out those of size 1
-    if (
-        is_accelerates
-        and dims in [("dp",), _ACCELERATE_DP]
-        and mesh.size() == dist.get_world_size()
-    ):
+    means_data = dims in [("dp",), _ACCELERATE_DP]
+    if is_accelerates and means_data and mesh.size() == dist.get_world_size():
         dims = tuple(dim for dim in _ACCELERATE_DP if dim in names)
     elif not dims or len(set(dims)) < len(dims) or not set(dims) <= set(names):
         raise ValueError(
@@ -92,46 +85,28 @@ def _all_gather(value: _T, group: "dist.ProcessGroup | None") -> list[_T]:
     return values
 
 
-class _Description(NamedTuple):
-    """What ranks compare. It holds no plan or split, whose arrays may be large."""
-
-    settings: dict[str, tuple[object, str]]  # each to compare, and to show
-    digests: dict[tuple[str, int], str]
-
-
-def _describe(sampler: Sampler) -> _Description:
-    state, layout = sampler.state_dict(), sampler.options._asdict()
-    plan = plan_of("plan", sampler.plan)
+def _describe(sampler: Sampler) -> dict[str, tuple[object, str]]:
+    """What ranks compare, and how to show it. It holds no plan or split, which may be large."""
+    state, plan = sampler.state_dict(), plan_of("plan", sampler.plan)
     whole = plan.call.fingerprint  # a state's leaves out the changes still to come
-    settings: dict[str, tuple[object, str]] = {
-        "plan": (whole, f"{checks.brief(sampler.plan)} ({whole})")
-    }
-    places = {key: state[key] for key in ("epoch", "position")}
-    for key, value in {**places, **layout, "rank": None, "world_size": sampler.world_size}.items():
+    values = {key: state[key] for key in ("epoch", "position")} | sampler.options._asdict()
+    values |= {"rank": None, "world_size": sampler.world_size}
+    for each in plan.facts.makers:
+        values |= {f"result of make({e}) of {each.name!r}": it for e, it in each.digests.items()}
+    described: dict[str, Any] = {"plan": (whole, f"{checks.brief(sampler.plan)} ({whole})")}
+    for key, value in values.items():
         mark = getattr(value, "fingerprint", None)
-        settings[key] = (mark, f"{checks.brief(value)} ({mark})") if mark else (value, str(value))
-    digests = {
-        (each.name, e): made for each in plan.facts.makers for e, made in each.digests.items()
-    }
-    return _Description(settings, digests)
+        described[key] = (mark, f"{checks.brief(value)} ({mark})") if mark else (value, str(value))
+    return described
 
 
-def _require_agreement(ranks: list[_Description], ignoring: str = "") -> None:
-    for key, (value, ours) in ranks[0].settings.items():
-        for rank, each in enumerate(ranks):
-            other, theirs = each.settings[key]
-            if other != value and key != ignoring:
+def _require_agreement(ranks: list[dict[str, tuple[object, str]]], ignoring: str = "") -> None:
+    firsts: dict[str, tuple[int, object, str]] = {}
+    for rank, described in enumerate(ranks):
+        for key, (value, shown) in described.items():
+            first, expected, as_shown = firsts.setdefault(key, (rank, value, shown))
+            if value != expected and key != ignoring:
                 raise RuntimeError(
-                    f"ranks disagree on the {key}: rank 0 has {ours}, but rank {rank} has "
-                    f"{theirs}; {_CAUSES.get(key, 'give every rank the same')}"
-                )
-    firsts: dict[tuple[str, int], tuple[int, str]] = {}
-    for rank, each in enumerate(ranks):
-        for (name, epoch), digest in each.digests.items():
-            first, expected = firsts.setdefault((name, epoch), (rank, digest))
-            if digest != expected:
-                raise RuntimeError(
-                    f"ranks disagree on make({epoch}) of {name!r}: it gave rank {first} another "
-                    f"result than rank {rank}; give it the same data on every rank, and take its "
-                    "randomness from the epoch alone, as np.random.default_rng([seed, epoch]) does"
+                    f"ranks disagree on the {key}: rank {first} has {as_shown}, but rank {rank} "
+                    f"has {shown}; {_CAUSES.get(key.split()[0], 'give every rank the same')}"
                 )

@@ -24,19 +24,18 @@ from transformers.trainer_callback import ExportableState
 
 from croupier._base.errors import StateError
 from croupier._base.plan import Plan
-from croupier.frameworks._loaders import length_in, require_names, require_version, rewound
+from croupier.frameworks._loaders import require_host, rewound
 from croupier.frameworks.torch import Loader
 from croupier.sampler.deal import REPEAT
 from croupier.sampler.sampler import Sampler
 
 START_OVER = "set ignore_data_skip=True to let the Trainer pick an epoch and run all of it"
 
-require_version(transformers, "5.25")  # for get_resumed_dataloader
-require_names(transformers, Trainer, "_inner_training_loop", "set_initial_training_values")
-require_names(transformers, Trainer, "_init_training_state", "_run_epoch", "get_batch_samples")
-require_names(transformers, Trainer, "get_resumed_dataloader", "_track_num_input_tokens")
-require_names(transformers, Trainer, "floating_point_ops", "_finalize_training")
-require_names(transformers, Trainer, "_maybe_log_save_evaluate")
+_OVERRIDDEN = """_inner_training_loop set_initial_training_values _init_training_state _run_epoch
+    get_batch_samples get_resumed_dataloader _track_num_input_tokens floating_point_ops
+    _finalize_training _maybe_log_save_evaluate"""
+require_host(transformers, "5.25", Trainer, *_OVERRIDDEN.split())
+_AnyTrainer: Any = object  # which follows the mixin among the user's bases
 
 
 class Updates(Loader):
@@ -54,11 +53,8 @@ class Updates(Loader):
         # It refuses those steps of an epoch, if the trainer cannot take them.
         self.check: Callable[[int, range], None] = lambda epoch, steps: None
 
-    def __len__(self) -> int:
-        return self._length_in(self.sampler.epoch)
-
-    def _length_in(self, epoch: int) -> int:
-        return length_in(self, epoch) - self._dropped_in(epoch)
+    def length_in(self, epoch: int) -> int:
+        return super().length_in(epoch) - self._dropped_in(epoch)
 
     def _dropped_in(self, epoch: int) -> int:
         return self.batches_in(self._drops(self.cursor.plan, epoch)) if self._drops else 0
@@ -66,8 +62,7 @@ class Updates(Loader):
     @property
     def left(self) -> int:
         """The batches that are left of the sampler's epoch, between two updates."""
-        remaining = self.batches_in(self.sampler.remaining)
-        return max(remaining - self._dropped_in(self.sampler.epoch), 0)
+        return max(super().left - self._dropped_in(self.sampler.epoch), 0)
 
     @property
     def updates_done(self) -> int:
@@ -110,7 +105,7 @@ class Updates(Loader):
         (epoch, first), by_steps = self.cursor.place, args.max_steps > 0
         starts = {epoch: step}
         while step < args.max_steps if by_steps else epoch < args.num_train_epochs:
-            if not (updates := self.updates_of(self._length_in(epoch))):
+            if not (updates := self.updates_of(self.length_in(epoch))):
                 raise ValueError(
                     f"epoch {epoch} of the plan has no step, so the Trainer would stop there; "
                     "make the steps smaller, or skip fewer"
@@ -161,16 +156,12 @@ class _MicroBatches(list[Any]):
     """Those of one update, which the Trainer takes for one batch."""
 
 
-class UpdatesMixin:
+class UpdatesMixin(_AnyTrainer):  # type: ignore[misc]
     """For a trainer whose loader is an `Updates`."""
 
-    args: TrainingArguments
-    accelerator: Any
-    callback_handler: Any
     compute_loss: Any
     control: Any
     lr_scheduler: Any
-    state: Any
     _resumed = TrainerState()
 
     def _inner_training_loop(self, *args: Any, **kwargs: Any) -> Any:
@@ -181,12 +172,12 @@ class UpdatesMixin:
         self._weights, compute = deque[float](), self.compute_loss
         self.compute_loss = partial(self._weighed, compute)  # an override would miss a subclass's
         try:
-            return super()._inner_training_loop(*args, **kwargs)  # type: ignore[misc]
+            return super()._inner_training_loop(*args, **kwargs)
         finally:
             self.compute_loss = compute
 
     def set_initial_training_values(self, args: TrainingArguments, dataloader: Any) -> Any:
-        _, *figures, _ = super().set_initial_training_values(args, dataloader)  # type: ignore[misc]
+        _, *figures, _ = super().set_initial_training_values(args, dataloader)
         self._updates: Updates = dataloader
         if step := 0 if args.ignore_data_skip else self._resumed.global_step:
             _restore(dataloader, self._resumed)
@@ -201,7 +192,7 @@ class UpdatesMixin:
 
     def _init_training_state(self, *args: Any, **kwargs: Any) -> Any:
         """Returns the epoch to begin in, and how many of its batches are done."""
-        super()._init_training_state(*args, **kwargs)  # type: ignore[misc]
+        super()._init_training_state(*args, **kwargs)
         loader = self._updates
         if self.args.ignore_data_skip:
             loader.set_epoch(bisect_right(list(self._starts.values()), self.state.global_step) - 1)
@@ -219,7 +210,7 @@ class UpdatesMixin:
             loader.lag = self._starts[epoch] + loader.updates_done - self.state.global_step
             self._length.given = loader.updates_done * loader.accumulation
             self._begin_epoch(kwargs["model"])
-            super()._run_epoch(epoch=epoch, **kwargs)  # type: ignore[misc]
+            super()._run_epoch(epoch=epoch, **kwargs)
             self.control.should_training_stop |= (epoch := epoch + 1) >= max(self._starts)
             if self.control.should_training_stop or epoch < self._epochs:
                 return
@@ -234,7 +225,7 @@ class UpdatesMixin:
 
     def _maybe_log_save_evaluate(self, *args: Any, **kwargs: Any) -> Any:
         self._follow_replan()
-        return super()._maybe_log_save_evaluate(*args, **kwargs)  # type: ignore[misc]
+        return super()._maybe_log_save_evaluate(*args, **kwargs)
 
     def _follow_replan(self) -> None:
         """Gives the run the length and the rates that a resume from here would have."""
@@ -249,7 +240,7 @@ class UpdatesMixin:
         if getattr(self, "_created_lr_scheduler", False) and hasattr(running, "lr_lambdas"):
             self.lr_scheduler = None
             spare = torch.optim.SGD([torch.zeros(1)], lr=self.args.learning_rate)
-            made = self.create_scheduler(self.state.max_steps, spare)  # type: ignore[attr-defined]
+            made = self.create_scheduler(self.state.max_steps, spare)
             running.lr_lambdas, self.lr_scheduler = made.lr_lambdas * len(running.lr_lambdas), held
 
     def get_batch_samples(
@@ -261,16 +252,14 @@ class UpdatesMixin:
             return [], None
         taken, weights, samples = self._updates.take(epoch_iterator)
         counted = (b if w else _unlabelled(b) for b, w in zip(taken, weights, strict=True))
-        batches, items = super().get_batch_samples(counted, len(taken), device)  # type: ignore[misc]
+        batches, items = super().get_batch_samples(counted, len(taken), device)
         if not all(weights):  # with no label at all, a loss would be NaN
             batches, items = taken, items.clamp(min=1) if torch.is_tensor(items) else items
         self._weights = deque(map(bool, weights) if _sums_loss(self, items) else weights)
         self._samples_seen += samples
         batches = [_MicroBatches(batches)] if self._updates.is_nested else batches
-        self._length.given, self._length.left = (
-            self._length.given + len(batches),
-            self._updates.left,
-        )
+        self._length.given += len(batches)
+        self._length.left = self._updates.left
         return batches, items
 
     def _weighed(self, compute: Any, *args: Any, **kwargs: Any) -> Any:
@@ -279,7 +268,7 @@ class UpdatesMixin:
         return loss * self._weights[0] if is_training else loss
 
     def training_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        train = super().training_step  # type: ignore[misc]
+        train = super().training_step
         if not isinstance(inputs, _MicroBatches):
             return train(model, inputs, *args, **kwargs)
         self.current_gradient_accumulation_steps = len(inputs)  # what a mean loss is divided by
@@ -292,17 +281,17 @@ class UpdatesMixin:
         return loss + train(model, inputs[-1], *args, **kwargs)
 
     def floating_point_ops(self, inputs: Any) -> Any:
-        return sum(map(super().floating_point_ops, _each(inputs)))  # type: ignore[misc]
+        return sum(map(super().floating_point_ops, _each(inputs)))
 
     def _track_num_input_tokens(self, inputs: Any) -> None:
         self._weights.rotate(-1)  # it follows each `training_step`
         for batch in _each(inputs):
-            super()._track_num_input_tokens(batch)  # type: ignore[misc]
+            super()._track_num_input_tokens(batch)
 
     def _finalize_training(self, trial: Any, num_train_samples: float, start_time: float) -> Any:
         steps = self.state.global_step - self._resumed.global_step  # it reports their share
         samples = self._samples_seen * self.state.max_steps / max(steps, 1)
-        return super()._finalize_training(trial, samples, start_time)  # type: ignore[misc]
+        return super()._finalize_training(trial, samples, start_time)
 
 
 def _restore(loader: Updates, state: Any) -> None:

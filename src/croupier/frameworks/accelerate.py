@@ -14,13 +14,11 @@ from accelerate.scheduler import AcceleratedScheduler
 from accelerate.state import GradientState
 from accelerate.utils import gather_object, recursively_apply, send_to_device
 
-from croupier._base import checks
 from croupier.frameworks._loaders import (
     repeats_in,
     require_accumulation,
     require_data_parallel,
-    require_names,
-    require_version,
+    require_host,
     rewound,
     sampler_of,
 )
@@ -31,21 +29,17 @@ __all__ = ["prepare"]
 
 _T = TypeVar("_T")
 
-require_version(accelerate, "1.10")  # for parallelism_config
-require_names(accelerate, GradientState, "_add_dataloader", "_remove_dataloader")
+require_host(accelerate, "1.10", GradientState, "_add_dataloader", "_remove_dataloader")
 
 
 def prepare(accelerator: Accelerator, loader: Iterable[Any], *, flat: bool = False) -> Tracked[Any]:
     """Takes the place of `accelerator.prepare(loader)`, which would shard it a second time.
 
+    `loader` is a `Loader`, or a plain `DataLoader` that draws from a `Sampler`; `flat` is as for a
+    `Loader`, with as many `micro_batches` as `gradient_accumulation_steps`.
+
     Batches arrive on the accelerator's device, `accumulate` steps at the last batch of an epoch,
     `gather_for_metrics` gives each sample once, and `save_state` holds the last update's place.
-
-    Args:
-        accelerator: The job's `Accelerator`.
-        loader: A `Loader`, or a plain `DataLoader` that draws from a `Sampler`.
-        flat: Yields each step's micro-batches one by one, as a flat `Loader` does. The split's
-            `micro_batches` must equal `gradient_accumulation_steps`, by which `backward` divides.
     """
     if (sampler := sampler_of(loader)) is None:
         raise TypeError(
@@ -55,7 +49,7 @@ def prepare(accelerator: Accelerator, loader: Iterable[Any], *, flat: bool = Fal
     # Not sp_size: DeepSpeed's sequence parallelism gathers a different batch from each rank.
     peers = config.tp_size * config.cp_size if (config := accelerator.parallelism_config) else 1
     require_data_parallel(sampler, "accelerate", accelerator.num_processes // peers)
-    prepared = _Prepared(sampler, loader, accelerator, checks.flag("flat", flat))
+    prepared = _Prepared(sampler, loader, accelerator, flat)
     accelerator.register_for_checkpointing(prepared)
     accelerator.gather_for_metrics = partial(_gather_for_metrics, accelerator)
     return prepared

@@ -15,7 +15,6 @@ from croupier._base.errors import StateError
 from croupier.frameworks import _lightning_inside as inside
 from croupier.frameworks._lightning_inside import KEY, train_loader
 from croupier.frameworks._loaders import (
-    length_in,
     repeats_in,
     require_accumulation,
     require_data_parallel,
@@ -97,10 +96,13 @@ class SamplerCallback(Callback):
         self._begin_epoch(trainer)
         self._settle(trainer)
 
-    def on_train_batch_start(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int
+    ) -> None:
         if self._counted != (plan := train_loader(trainer).sampler.plan):
             self._counted = plan
             inside.count_again(trainer)
+        self._keep_metrics(trainer, train_loader(trainer), batch_idx)
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: Any) -> None:
         is_own = trainer.training and pl_module.automatic_optimization
@@ -108,6 +110,7 @@ class SamplerCallback(Callback):
             loss.register_hook(torch.zeros_like)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+        self._end_batch()
         if self._settled_step != trainer.global_step:
             self._settle(trainer)
 
@@ -124,16 +127,19 @@ class SamplerCallback(Callback):
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        loader = self._evaluated[dataloader_idx]
-        is_filler = isinstance(loader, Tracked) and all(repeats_in(loader, batch_idx))
+        self._keep_metrics(trainer, self._evaluated[dataloader_idx], batch_idx)
+
+    def _keep_metrics(self, trainer: Trainer, loader: Any, number: int) -> None:
+        is_filler = isinstance(loader, Tracked) and all(repeats_in(loader, number))
         self._restore_metrics = inside.keep_metrics(trainer) if is_filler else None
 
-    def on_validation_batch_end(self, *args: Any, **kwargs: Any) -> None:
+    def _end_batch(self, *args: Any, **kwargs: Any) -> None:
         if self._restore_metrics:
             self._restore_metrics()
             self._restore_metrics = None
 
-    on_test_batch_start, on_test_batch_end = on_validation_batch_start, on_validation_batch_end
+    on_test_batch_start = on_validation_batch_start
+    on_test_batch_end = on_validation_batch_end = _end_batch
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         for loader in _checked(trainer, trainer.predict_dataloaders):
@@ -200,7 +206,7 @@ class SamplerCallback(Callback):
 
 
 def _length(trainer: Trainer, epoch: int) -> int:
-    return inside.limited(trainer, length_in(train_loader(trainer), epoch))
+    return inside.limited(trainer, train_loader(trainer).length_in(epoch))
 
 
 def _require_whole_steps(trainer: Trainer, loader: Tracked[Any]) -> None:

@@ -15,7 +15,7 @@ from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
 
 from croupier._base import checks
 from croupier._base.errors import StateError
-from croupier.frameworks._loaders import length_in, repeats_in, rewound, sampler_of
+from croupier.frameworks._loaders import repeats_in, rewound, sampler_of
 from croupier.frameworks._torch_loader import options_of
 from croupier.frameworks.torch import Loader, gather
 from croupier.orders.sources import indices
@@ -248,7 +248,7 @@ def _is_accumulating(runner: Runner) -> bool:
 def _count_iterations(runner: Runner, loader: Tracked[Any], saved: int | None) -> None:
     """The epoch loop takes every epoch to be as long as the first, on these ranks."""
     later = range(loader.sampler.epoch + 1, runner.max_epochs)
-    left = loader.batches_in(loader.sampler.remaining) + sum(length_in(loader, e) for e in later)
+    left = loader.left + sum(map(loader.length_in, later))
     if (count := runner.iter + 1 + left) == runner.max_iters:
         return
     for each in _by_iteration(runner):

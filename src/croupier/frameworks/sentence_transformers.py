@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from croupier._base.table import Table
-from croupier.frameworks._loaders import require_version
+from croupier.frameworks._loaders import require_host
 from croupier.frameworks._updates import Updates
 from croupier.sampler.deal import blocks
 
@@ -19,7 +19,7 @@ _GATHERS = "a loss with gather_across_devices=True needs equally many samples on
 def require_support(trainer: Any) -> None:
     if not hasattr(trainer.args, "multi_dataset_batch_sampler"):  # another library's trainer
         return
-    require_version(sys.modules["sentence_transformers"], "6.3")
+    require_host(sys.modules["sentence_transformers"], "6.3")
     defaults = {"batch_sampler": ("batch_sampler", "cr.batch_distinct or cr.class_batches")}
     if isinstance(trainer.train_dataset, dict):
         defaults["multi_dataset_batch_sampler"] = ("proportional", "cr.mix_batches")

@@ -27,10 +27,8 @@ _T = TypeVar("_T")
 class PlanMixin(UpdatesMixin):
     """Makes a trainer follow a plan. List it first: `class PlanTrainer(PlanMixin, Trainer)`.
 
-    The job may resume with any number of ranks and any accumulation. With a `split`, each batch of
-    the plan is one update of the whole job. Without one, an `Order` is dealt in batches of
-    `per_device_train_batch_size`, and of `Batches` each rank takes one batch or pack at a time.
-    Draws are seeded from `data_seed`, or else `seed`. Evaluation is sampled as usual.
+    With a `split`, each batch of the plan is one update of the whole job. Without one, an `Order`
+    is dealt in batches of `per_device_train_batch_size`, and `Batches` one to each rank at a time.
 
     Args:
         *args: For the trainer.
@@ -41,7 +39,6 @@ class PlanMixin(UpdatesMixin):
         **kwargs: For the trainer.
     """
 
-    train_dataset: Any
     _replaces: tuple[type, ...] = (RandomSampler, SequentialSampler)
 
     def __init__(
@@ -63,13 +60,13 @@ class PlanMixin(UpdatesMixin):
             given = next(datasets, kwargs.get("train_dataset"))
             options.require_same_rows(self, given, "split" if callable(plan) else "plan")
         self._given_plan, self._given_split = plan, split
-        self.add_callback(CroupierCallback())  # type: ignore[attr-defined]
+        self.add_callback(CroupierCallback())
 
     def get_train_dataloader(self) -> Updates:
         """The trainer's own loader, with the plan in place of its sampler."""
         if self._given_split is not None:
             sentence_transformers.require_support(self)
-        usual = super().get_train_dataloader()  # type: ignore[misc]
+        usual = super().get_train_dataloader()
         dataset = options.with_all_columns(usual.dataset, self.train_dataset)
         if options.is_from_datasets(self.train_dataset, "DatasetDict"):
             if self._given_split is None or not isinstance(usual.dataset, ConcatDataset):

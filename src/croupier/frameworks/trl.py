@@ -12,7 +12,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.utils import RepeatSampler
 
 from croupier._base.errors import StateError
-from croupier.frameworks._loaders import require_names, require_version
+from croupier.frameworks._loaders import require_host
 from croupier.frameworks._torch_loader import options_of
 from croupier.frameworks._updates import START_OVER, Updates
 from croupier.frameworks.transformers import PlanMixin
@@ -21,32 +21,24 @@ from croupier.sampler.sampler import Sampler
 
 __all__ = ["GRPOPlanMixin"]
 
-require_version(trl, "1.20")  # for how it finds its place within a generation
-require_names(trl, GRPOTrainer, "_generate_and_score_completions")
+_LEAST = "1.20"  # for how it finds its place within a generation
+require_host(trl, _LEAST, GRPOTrainer, "_generate_and_score_completions")
 
 
 class GRPOPlanMixin(PlanMixin):
     """Makes GRPO follow a plan. List it first: `class PlanTrainer(GRPOPlanMixin, GRPOTrainer)`.
 
-    A step is one generation, of `generation_batch_size // num_generations` prompts, and an epoch's
-    short last step is dropped. A job may resume on any number of ranks, if a step keeps its numbers
-    of prompts and of updates. A checkpoint within a step generates it again.
-
-    Args:
-        *args: For the trainer.
-        plan: An order of prompts, or a function that makes one from the dataset. The mixin repeats
-            each for its generations.
-        **kwargs: For the trainer.
+    `plan` is an order of prompts, or a function that makes one from the dataset. A step is one
+    generation, of `generation_batch_size // num_generations` prompts, which the mixin repeats.
     """
 
-    args: Any
     _replaces = (RepeatSampler,)
 
     def __init__(self, *args: Any, plan: AnyPlan | Callable[[Any], AnyPlan], **kwargs: Any) -> None:
         if "split" in kwargs:
             raise TypeError("GRPO shares out each generation by itself; leave split out")
         super().__init__(*args, plan=plan, **kwargs)
-        require_names(trl, self, "_step", "_buffered_inputs")
+        require_host(trl, _LEAST, self, "_step", "_buffered_inputs")
 
     def _unsplit(self, plan: AnyPlan, deal: partial[Sampler], usual: Any, size: int) -> Updates:
         args = self.args
@@ -74,9 +66,9 @@ class GRPOPlanMixin(PlanMixin):
         self._first_batch, self._buffered_inputs = len(self._updates) - self._updates.left, None
 
     def _generate_and_score_completions(self, inputs: Any) -> Any:
-        if self.model.training and self._buffered_inputs is None:  # type: ignore[attr-defined]
+        if self.model.training and self._buffered_inputs is None:
             self._step = self._first_batch
-        return super()._generate_and_score_completions(inputs)  # type: ignore[misc]
+        return super()._generate_and_score_completions(inputs)
 
 
 def _share(collate: Any, copies: int, prompts: list[Any], rank: int, world_size: int) -> Any:

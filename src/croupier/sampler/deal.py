@@ -14,6 +14,7 @@ from croupier.changes.timeline import Timeline
 
 REMAINDERS = ("spread", "pad", "drop", "uneven")
 REPEAT = -1
+Stretch = tuple[Timeline, int, int]  # a plan, an epoch, and the position to start from
 
 
 class Hands(NamedTuple):
@@ -34,11 +35,9 @@ class Deal:
 
     steps: int  # of the job
 
-    def __init__(
-        self, plan: Timeline, epoch: int, start: int, world_size: int, min_size: int | None
-    ) -> None:
-        self.plan, self.epoch, self.start, self.world_size = plan, epoch, start, world_size
-        self.length = plan.length(epoch)
+    def __init__(self, stretch: Stretch, world_size: int, min_size: int | None) -> None:
+        self.plan, self.epoch, self.start = stretch
+        self.world_size, self.length = world_size, self.plan.length(self.epoch)
         self._min_size = min_size
 
     @abstractmethod
@@ -54,9 +53,6 @@ class Deal:
     @abstractmethod
     def walk(self, rank: int, first: int = 0) -> Iterator[Any]:
         """A rank's steps from `first` on, quicker than one by one."""
-
-    @abstractmethod
-    def padding_of(self, rank: int) -> int: ...
 
     @abstractmethod
     def hands(self, steps: range | None = None) -> Hands:

@@ -47,7 +47,7 @@ class Options(NamedTuple):
             )
 
     def deal(self, plan: Timeline, epoch: int, start: int, world_size: int) -> Deal:
-        rest = plan, epoch, start, world_size
+        rest = (plan, epoch, start), world_size
         if self.split:
             return WholeSteps(*rest, self.split, self.remainder, self.min_size)
         kind = LaneTurns if plan.facts.lanes and world_size > 1 else RoundRobin

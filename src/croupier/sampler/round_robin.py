@@ -10,9 +10,8 @@ import numpy as np
 
 from croupier._base.arrays import Ints, chunks
 from croupier._base.table import PADDED, Table
-from croupier.changes.timeline import Timeline
 from croupier.plans.batches import CachedBatches
-from croupier.sampler.deal import REPEAT, Deal, Hands, blocks, copies_in
+from croupier.sampler.deal import REPEAT, Deal, Hands, Stretch, blocks, copies_in
 from croupier.sampler.splitting import SplitEnd, split_end
 
 _Label = Callable[[Table, Ints], Ints]  # of items and their positions: a number for each sample
@@ -27,15 +26,14 @@ class RoundRobin(Deal):
 
     def __init__(
         self,
-        plan: Timeline,
-        epoch: int,
-        start: int,
+        stretch: Stretch,
         world_size: int,
         batch_size: int | None,
         remainder: str,
-        min_size: int | None = None,
+        min_size: int | None,
     ) -> None:
-        super().__init__(plan, epoch, start, world_size, min_size)
+        super().__init__(stretch, world_size, min_size)
+        plan, _, start = stretch
         self._batch_size = batch_size
         self._stride = stride = world_size * (batch_size or 1)
         self._items = items = self.length - start
@@ -103,12 +101,6 @@ class RoundRobin(Deal):
         last = range(max(first, self._plain_steps), self.steps_of(rank))
         yield (self.step(step, rank) for step in last)
 
-    def padding_of(self, rank: int) -> int:
-        first = min(self._real_rows, self._last_rows.start)
-        first += (rank - first) % self.world_size
-        rows = range(first, self._row_count, self.world_size)
-        return int(self._repeats(rows)[1].sum())
-
     def hands(self, steps: range | None = None) -> Hands:
         dropped, numbers = 0, range(self._row_count)
         if steps is None:
@@ -118,7 +110,8 @@ class RoundRobin(Deal):
                 return self._hands_of_order(dropped)
         else:
             numbers = range(self._edge(steps.start), self._edge(steps.stop))
-        rows, repeats = self._repeats(numbers)
+        rows = self._filled(given := self._given(at := _array(numbers)), at)
+        repeats = rows.sizes - given.sizes * (at < self._real_rows)  # at the end of each row
         places = _array(range(len(rows.samples)))
         for row in np.flatnonzero(repeats):
             places[rows.offsets[row + 1] - repeats[row] : rows.offsets[row + 1]] = REPEAT
@@ -167,18 +160,6 @@ class RoundRobin(Deal):
             return self._row_count - self._end.repeats
         return min(self._items, self._row_count)
 
-    @property
-    def _last_rows(self) -> range:
-        """Each rank's last."""
-        return range(max(self._row_count - self.world_size, 0), self._row_count)
-
-    def _repeats(self, rows: range) -> tuple[Table, Ints]:
-        """These rows, and how many samples at the end of each are repeats."""
-        numbers = _array(rows)
-        given = self._given(numbers)
-        filled = self._filled(given, numbers)
-        return filled, filled.sizes - given.sizes * (numbers < self._real_rows)
-
     def _turns(self, steps: range) -> Ints:
         """The turn of each row of these steps, counting from the first."""
         plain = range(steps.start, min(steps.stop, self._plain_steps))
@@ -219,7 +200,8 @@ class RoundRobin(Deal):
         """A rank's last batch is filled up to `min_size` with repeats of its own samples."""
         if self._fewest == 1 or not (is_short := table.sizes < self._fewest).any():
             return table
-        if rows[is_short][0] not in self._last_rows or self.plan.facts.limit.lengths is not None:
+        is_last = rows[is_short][0] >= self._row_count - self.world_size
+        if not is_last or self.plan.facts.limit.lengths is not None:
             raise ValueError(
                 f"min_size is {self._fewest}, but epoch {self.epoch} has a batch of "
                 f"{table.sizes[is_short][0]}, which repeats cannot fill; give the plan min_size or "

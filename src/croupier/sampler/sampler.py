@@ -40,8 +40,7 @@ class Sampler:
     Args:
         plan: An `Order` or `Batches`.
         batch_size: With it, a step yields a list of this many items; without it, one item.
-        rank: Give it with `world_size`. Without them, the sampler asks `torch.distributed` at first
-            use, then the variables `RANK` and `WORLD_SIZE`, and else is rank 0 of 1.
+        rank: Give it with `world_size`, or leave both to be found at first use.
         world_size: How many ranks share the plan.
         remainder: What happens when the items do not fill the last step. `"spread"` gives every
             rank the same number of steps and every sample once, by making the last two steps
@@ -129,7 +128,10 @@ class Sampler:
     @property
     def padding(self) -> int:
         """How many samples at the end of this rank's epoch are repeats. Not under a split."""
-        return self.deal().padding_of(self.rank)
+        if self.options.split:
+            raise ValueError("under a split, repeats may lie in any step; use repeats or collect")
+        last = (deal := self.deal()).hands(range(deal.steps)[-2:])
+        return sum(map(sum, self._repeats_in(last)))
 
     def __iter__(self) -> Iterator[Any]:
         """One pass. It begins at its first `next`; after a break, where the broken one began."""
@@ -177,33 +179,16 @@ class Sampler:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`: a running pass at its next step, or else the next pass.
 
-        The changes that `replan` had made by then are restored, in place of any made since.
-
-        Args:
-            state: What `state_dict` returned on any rank, with any `world_size` and `batch_size`.
-
-        Raises:
-            StateError: It is damaged, newer or another plan's. Nothing has changed then.
+        It may be any rank's, with any `world_size` and `batch_size`. Its replans take the place of
+        any made since. A damaged, newer or other plan's raises `StateError`, and changes nothing.
         """
         self._cursor.load(state)
 
     def replan(self, plan: AnyPlan) -> None:
         """Goes on with another plan that has the same past, such as one from `then` or `skip`.
 
-        A running pass carries on in it from the next step, and a loader throws away what was
-        prefetched. In all else it is like loading the current state. Call it on every rank.
-
-        Examples:
-            >>> sampler = cr.Sampler(cr.indices(6))
-            >>> steps = iter(sampler)
-            >>> next(steps)
-            0
-            >>> sampler.replan(sampler.plan.skip(3, at=sampler.state_dict()))
-            >>> list(steps)
-            [4, 5]
-
-        Raises:
-            StateError: The plan does not accept the current state. Nothing has changed then.
+        It is like loading the current state into that plan, and may raise `StateError` likewise.
+        A running pass carries on from the next step. Call it on every rank.
         """
         self._cursor.replan(plan)
 
@@ -212,12 +197,6 @@ class Sampler:
 
         Skipped items count as dealt. Of a mix that is shuffled or sliced, they are pro rata. It
         does not look for further mixes within a source or a `concat`.
-
-        Examples:
-            >>> sampler = cr.Sampler(cr.mix(cr.parts([4, 2]), [1, 1], size=8))
-            >>> sampler.seek(6)
-            >>> sampler.passes()
-            {indices(4): 0.75, indices(2, start=4): 1.5}
         """
         plan, (epoch, position) = self._cursor.plan, self._cursor.now.place
         if not plan.facts.sources:
@@ -232,24 +211,15 @@ class Sampler:
     def track(self, loader: Iterable[T], *, flat: bool = False) -> Tracked[T]:
         """Wraps a loader, so that the state counts what training received, not what was prefetched.
 
-        The loader must draw from this sampler and keep its order. The result is iterable, and has
-        `len`, `sampler`, `dataset`, `set_epoch`, `state_dict` and `load_state_dict`.
-
-        Args:
-            loader: A `DataLoader`, a wrapper round a `Loader`, any other iterable, or the sampler.
-            flat: Yields each step's micro-batches one by one, for a framework that accumulates by
-                itself. The state moves with a step's last. It needs a split with `micro_batches`.
+        The loader, or any other iterable, must draw from this sampler and keep its order. The
+        result has `len`, `sampler`, `dataset`, `set_epoch`, `state_dict` and `load_state_dict`.
+        With `flat`, it yields each step's micro-batches one by one, as a flat `Loader` does.
         """
-        return Tracked(self, loader, flat=checks.flag("flat", flat))
+        return Tracked(self, loader, flat=flat)
 
     def total(self, values: ArrayLike | None = None) -> int | float:
         """The sum of `values[index]` over all ranks' samples in the step that a loader last
         delivered from, repeats included. Without `values`, their number. It does not communicate.
-
-        Examples:
-            >>> sampler = cr.Sampler(cr.indices(4).batch(3), split=cr.Split(), rank=0, world_size=2)
-            >>> next((part, sampler.total([5, 6, 7, 8])) for part in sampler.track(sampler))
-            ([0, 1], 18)
         """
         return collecting.total(values, self._delivered().rows.samples)
 
@@ -274,10 +244,6 @@ class Sampler:
         """Joins all ranks' results into the lists `(indices, values)`, without padding.
 
         They are sorted by index, and the results of a repeated index by their place in the plan.
-
-        Examples:
-            >>> cr.Sampler(cr.indices(3), rank=0, world_size=2).collect([["a", "c"], ["b", "pad"]])
-            ([0, 1, 2], ['a', 'b', 'c'])
 
         Args:
             results: For each rank, one flat list with a result for each sample, as yielded:

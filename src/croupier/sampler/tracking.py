@@ -27,13 +27,14 @@ _ONE_FOR_ONE = (
 class Tracked(Generic[T]):
     """What `Sampler.track` returns. It is no DataLoader, so that frameworks leave it alone."""
 
-    _flat = 0
+    _flat = 0  # pickles hold it by this name
 
     def __init__(self, sampler: Any, loader: Iterable[T], *, flat: bool = False) -> None:
-        _refuse_known_traps(loader)
-        self.sampler, self._loader = sampler, loader
+        _require_trackable(loader)
+        self.sampler = sampler
+        self._loader: Any = loader
         self._require_dataset()
-        if flat or (isinstance(loader, Tracked) and loader.flat):
+        if checks.flag("flat", flat) or (isinstance(loader, Tracked) and loader.flat):
             split = sampler.options.split
             if not (split and split.micro_batches):
                 raise ValueError(
@@ -54,7 +55,7 @@ class Tracked(Generic[T]):
 
     @property
     def dataset(self) -> Any:
-        return self._loader.dataset  # type: ignore[attr-defined]
+        return self._loader.dataset
 
     @cached_property
     def batch_sampler(self) -> Any:
@@ -65,14 +66,22 @@ class Tracked(Generic[T]):
     @property
     def worker_init_fn(self) -> Any:
         """Lightning sets it, to seed each rank's workers differently."""
-        return self._loader.worker_init_fn  # type: ignore[attr-defined]
+        return self._loader.worker_init_fn
 
     @worker_init_fn.setter
     def worker_init_fn(self, function: Any) -> None:
-        self._loader.worker_init_fn = function  # type: ignore[attr-defined]
+        self._loader.worker_init_fn = function
 
     def __len__(self) -> int:
-        return self.batches_in(len(self.sampler))
+        return self.length_in(self.sampler.epoch)
+
+    def length_in(self, epoch: int) -> int:
+        return self.batches_in(self.sampler.deal(epoch).steps_of(self.sampler.rank))
+
+    @property
+    def left(self) -> int:
+        """How many things it has yet to yield in this epoch, from the start of a step."""
+        return self.batches_in(self.sampler.remaining)
 
     def set_epoch(self, epoch: int) -> None:
         self.sampler.set_epoch(epoch)
@@ -162,7 +171,7 @@ class Tracked(Generic[T]):
 
     def _check_length(self) -> None:
         try:
-            length = len(self._loader)  # type: ignore[arg-type]
+            length = len(self._loader)
         except TypeError:
             return
         if length not in ((expected := self._loaded_in(len(self.sampler))), len(self)):
@@ -171,7 +180,7 @@ class Tracked(Generic[T]):
             )
 
 
-def _refuse_known_traps(loader: object) -> None:
+def _require_trackable(loader: object) -> None:
     if not isinstance(loader, Iterable):
         raise TypeError(f"loader must be iterable, like a DataLoader; got {type(loader).__name__}")
     if not getattr(loader, "in_order", True):

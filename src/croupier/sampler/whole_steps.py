@@ -9,9 +9,8 @@ import numpy as np
 
 from croupier._base.arrays import Ints
 from croupier._base.table import PACKED, PADDED, Table
-from croupier.changes.timeline import Timeline
 from croupier.orders.lanes import keys_of
-from croupier.sampler.deal import REPEAT, Deal, Hands, blocks, copies_in
+from croupier.sampler.deal import REPEAT, Deal, Hands, Stretch, blocks, copies_in
 from croupier.sampler.split import Split
 
 _MOST_STEPS = 1024  # to read ahead, where a rank computes only its own samples
@@ -21,18 +20,11 @@ class WholeSteps(Deal):
     """Each step stands by itself, so a position is a step, on any number of ranks."""
 
     def __init__(
-        self,
-        plan: Timeline,
-        epoch: int,
-        start: int,
-        world_size: int,
-        split: Split,
-        remainder: str,
-        min_size: int | None,
+        self, stretch: Stretch, world_size: int, split: Split, remainder: str, min_size: int | None
     ) -> None:
-        super().__init__(plan, epoch, start, world_size, min_size)
+        super().__init__(stretch, world_size, min_size)
         self._split, self._remainder = split, remainder
-        self.steps = self.length - start
+        self.steps = self.length - self.start
 
     def steps_of(self, rank: int) -> int:
         return self.steps
@@ -56,12 +48,6 @@ class WholeSteps(Deal):
             self.epoch, range(self.start + steps.start, self.start + steps.stop)
         )
         return [range(at.start - self.start, at.stop - self.start) for _, at, _ in spans]
-
-    def padding_of(self, rank: int) -> int:
-        raise ValueError(
-            "under a split, repeats may lie in any step, so padding cannot count them; "
-            "collect and gather leave them out"
-        )
 
     def hands(self, steps: range | None = None) -> Hands:
         batches = self._batches(steps := steps or range(self.steps))
