@@ -122,6 +122,21 @@ def test_epochs_moves_on_after_a_break_and_follows_a_rollback(sampler):
     assert seen == [(number, epoch(number)[step]) for number, step in steps]
 
 
+@pytest.mark.parametrize(("steps", "again"), [(1, 0), (2, 2), (3, 3), (5, 5)])
+def test_a_second_loop_over_epochs_goes_on_where_the_first_stopped(sampler, steps, again):
+    """One step is a look."""
+    list(islice((step for _ in sampler.epochs(2) for step in sampler), steps))
+    assert [step for _ in sampler.epochs(2) for step in sampler] == (epoch(0) + epoch(1))[again:]
+
+
+@pytest.mark.parametrize("seeks", [False, True])
+def test_but_a_pass_outside_it_or_after_a_seek_is_whole(sampler, seeks):
+    list(islice((step for _ in sampler.epochs(1) for step in sampler), 2))
+    if seeks:
+        sampler.seek(0)
+    assert [list(sampler) for _ in (sampler.epochs(1) if seeks else [0])] == [epoch(0)]
+
+
 def test_an_empty_plan_has_epochs_too():
     sampler = cr.Sampler(cr.indices(0))
     assert [list(sampler) for _ in sampler.epochs(2)] == [[], []]

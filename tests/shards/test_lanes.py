@@ -113,7 +113,7 @@ def test_without_a_split_the_steps_hold_what_they_would_without_lanes(plan, rank
     options = {"batch_size": size, "rank": 0, "world_size": ranks}
     options["remainder"] = data.draw(st.sampled_from(["spread", "pad", "uneven"]))
     deal = cr.Sampler(plan, **options).deal(0)
-    plain = type(deal).__base__(deal.plan, 0, 0, ranks, size, options["remainder"])
+    plain = type(deal).__base__((deal.plan, 0, 0), ranks, size, options["remainder"], None)
     items = [flat(item) if isinstance(item, list) else [item] for item in plan.tolist()]
 
     def step_of(deal, k):
@@ -122,7 +122,7 @@ def test_without_a_split_the_steps_hold_what_they_would_without_lanes(plan, rank
     for k in range(deal.steps)[-4:]:
         assert Counter(flat(step := step_of(deal, k))) == Counter(flat(step_of(plain, k)))
         resumed = type(deal)(
-            deal.plan, 0, deal.position_after(k, 0), ranks, size, options["remainder"]
+            (deal.plan, 0, deal.position_after(k, 0)), ranks, size, options["remainder"], None
         )
         assert step_of(resumed, 0) == step
         positions = deal.positions(k, 0)

@@ -142,6 +142,7 @@ class Cursor:
     def epochs(self, stop: int) -> Iterator[int]:
         """It counts for itself, unless the loop's body moves the sampler, as in a rollback."""
         first = self.last = self.now.unlooked
+        first.is_cut_off |= first.is_in_epochs and not first.is_look
         epoch, has_run = first.epoch + self._is_at_end(first), False
         while epoch < stop:
             self._pin(epoch)
@@ -149,7 +150,7 @@ class Cursor:
             try:
                 yield epoch
             finally:
-                self.stop = 0
+                self.stop, self.now.is_in_epochs = 0, True
             has_run |= self.last is not last
             now = self.now.unlooked if self._moved_to.is_loaded else self.now
             if now is self._moved_to is not moved_to and not now.done:
@@ -190,7 +191,7 @@ class Cursor:
                 else:
                     is_exhausted = True
         except Exception:  # outside `epochs`, a fixed plan is an evaluation, which begins again
-            own.has_failed = bool(own.done and (self.stop or not self.plan.facts.same_every_epoch))
+            own.is_cut_off = bool(own.done and (self.stop or not self.plan.facts.same_every_epoch))
             raise
         finally:
             if not (deliveries and is_exhausted):
@@ -254,7 +255,7 @@ class Cursor:
         past = last if is_left else now.unlooked if self.stop else now
         if past.was_run and self._is_at_end(past) and not past.is_pinned:
             return Pass(past.epoch + 1), past, is_left
-        start = past.place.position if past.has_failed else min(past.start, past.place.position)
+        start = past.place.position if past.is_cut_off else min(past.start, past.place.position)
         return Pass(past.epoch, start), past, is_left
 
     def _begin(self) -> Pass:

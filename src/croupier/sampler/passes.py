@@ -41,7 +41,8 @@ class Pass:
     per_batch = 1  # the steps that one look at a batch takes
     drawn = 0  # steps, where workers prefetch and `done` counts what they have delivered
     is_snapshotted = False  # by torchdata, as each batch is drawn
-    has_failed = False  # its loader raised an error in training, so the next goes on from here
+    is_cut_off = False  # in training, and not after a look, so the next goes on from here
+    is_in_epochs = False  # it was the last in a round of the loop over `epochs`
     is_within_step = False  # it has handed out only some micro-batches of the latest
     delivered: tuple[Deal, int, int] | None = None  # the steps of a tracked loader's last batch
     pinned_at: int | None = None
@@ -94,7 +95,7 @@ class Pass:
     @property
     def unlooked(self) -> Pass:
         """Itself; or the place that it began from, if it was broken off after a look."""
-        is_given_back = self.is_look and self.status is Status.BROKEN and not self.has_failed
+        is_given_back = self.is_look and self.status is Status.BROKEN and not self.is_cut_off
         return self.before if self.before and is_given_back else self
 
     @property

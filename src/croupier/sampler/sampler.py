@@ -145,7 +145,7 @@ class Sampler:
         self._cursor.set_epoch(checks.count("epoch", epoch))
 
     def epochs(self, stop: int) -> Iterator[int]:
-        """Sets and yields each unfinished epoch below `stop`."""
+        """Sets and yields each unfinished epoch below `stop`. It goes on from an earlier loop."""
         return self._cursor.epochs(checks.count("stop", stop))
 
     def step(self, k: int, *, epoch: int | None = None, rank: int | None = None) -> Any:

@@ -28,12 +28,6 @@ class Split:
     With them, samples are chosen so that the costliest rank costs as little as can be found, and
     that choice may improve in a later release. A batch from lanes is sorted by lane, and then cut.
 
-    Examples:
-        >>> cr.Split().share(range(5), 2)
-        [[0, 1, 2], [3, 4]]
-        >>> sorted(cr.Split([9, 7, 3, 1]).share(range(4), 2))
-        [[0, 3], [1, 2]]
-
     Args:
         lengths: The length of each sample, by index.
         costs: What to even out, if not `lengths`; their squares, say.
