@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeAlias, Ty
 
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints
-from croupier._base.call import Call, operation, rebuild
+from croupier._base.call import Call, Value, operation, rebuild
 from croupier._base.checks import MAX_HELD
 from croupier._base.claims import Claim
 from croupier._base.plan import Plan
@@ -35,11 +35,11 @@ class Change(NamedTuple):
     skip: int | None
 
 
-class AnyPlan:
+class AnyPlan(Value):
     """What each epoch holds, for the whole job. `len` is the number of items in epoch 0."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self._plan, self._call = plan, plan.call
 
     def length(self, epoch: int) -> int:
         """The number of items in that epoch."""
@@ -137,23 +137,8 @@ class AnyPlan:
             "iterate over cr.Sampler(plan), and hand that to the loader"
         )
 
-    def __repr__(self) -> str:
-        return repr(self._plan)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, AnyPlan) and self._plan == other._plan
-
-    def __hash__(self) -> int:
-        return hash(self._plan)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuild, (self._plan.call.steps(),)
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
+        return rebuild, (self._call.steps(),)
 
 
 class Order(AnyPlan):
@@ -184,12 +169,10 @@ class Order(AnyPlan):
         """
         seed, window = check_seed(seed), checks.count("window", window, least=1)
         blocks = None if blocks is None else check_blocks(blocks, len(self))
-        call = Call(Order.shuffle, self._plan.call, seed=seed, blocks=blocks, window=window)
+        call = Call(Order.shuffle, self._call, seed=seed, blocks=blocks, window=window)
         if blocks is None and "window" in call.options:
             raise ValueError(f"window={window} counts blocks, but blocks is None; give both")
-        if blocks is None:
-            return Order(Shuffled(call, self._plan, seed))
-        return Order(BlockShuffled(call, self._plan, seed, blocks, window))
+        return Order((Shuffled if blocks is None else BlockShuffled)(call, self._plan))
 
     @operation
     def sort_by(self, keys: ArrayLike, *, reverse: bool = False) -> Order:
@@ -200,7 +183,7 @@ class Order(AnyPlan):
             array([0, 2, 3, 1])
         """
         reverse, ranks = checks.flag("reverse", reverse), arrays.labels("keys", keys)[1]
-        call = Call(Order.sort_by, self._plan.call, ranks, reverse=reverse)
+        call = Call(Order.sort_by, self._call, ranks, reverse=reverse)
         return Order(SortedBy(call, self._plan, ranks, reverse))
 
     @operation
@@ -212,8 +195,8 @@ class Order(AnyPlan):
             array([0, 0, 1, 1, 2, 2])
         """
         times = checks.count("times", times, least=1)
-        size = checks.count("the length times `times`", len(self) * times)
-        return Order(RepeatEach(Call(Order.repeat_each, self._plan.call, times), self._plan, size))
+        checks.count("the length times `times`", len(self) * times)
+        return Order(RepeatEach(Call(Order.repeat_each, self._call, times), self._plan, times))
 
     @operation
     def interleave(self, runs: int) -> Order:
@@ -224,7 +207,7 @@ class Order(AnyPlan):
             array([0, 3, 5, 1, 4, 6, 2])
         """
         runs = checks.count("runs", runs, least=1)
-        call = Call(Order.interleave, self._plan.call, runs)
+        call = Call(Order.interleave, self._call, runs)
         return Order(InterleavedOrder(call, self._plan, runs))
 
     @operation
@@ -236,13 +219,13 @@ class Order(AnyPlan):
             array([1, 2, 0, 1])
         """
         size = checks.count("size", size)
-        return Order(Cycle(Call(Order.cycle, self._plan.call, size), self._plan, size))
+        return Order(Cycle(Call(Order.cycle, self._call, size), self._plan, size))
 
     @operation
     def at_epoch(self, epoch: int) -> Order:
         """That epoch's order, in every epoch."""
         epoch = checks.count("epoch", epoch)
-        return Order(AtEpoch(Call(Order.at_epoch, self._plan.call, epoch), self._plan, epoch))
+        return Order(AtEpoch(Call(Order.at_epoch, self._call, epoch), self._plan, epoch))
 
     @operation
     def batch(self, size: int, *, drop_last: bool = False) -> Batches:
@@ -258,7 +241,7 @@ class Order(AnyPlan):
         """
         size = checks.count("size", size, least=1, most=MAX_HELD)
         drop_last = checks.flag("drop_last", drop_last)
-        call = Call(Order.batch, self._plan.call, size, drop_last=drop_last)
+        call = Call(Order.batch, self._call, size, drop_last=drop_last)
         return Batches(BySize(call, self._plan, size, drop_last))
 
     @operation
@@ -271,10 +254,10 @@ class Order(AnyPlan):
         """
         if isinstance(positions, slice):
             ends = slice(*(_end(positions, name) for name in ("start", "stop", "step")))
-            return Order(Slice(Call(Order.__getitem__, self._plan.call, ends), self._plan, ends))
+            return Order(Slice(Call(Order.__getitem__, self._call, ends), self._plan, ends))
         remedy = "order.take(positions) gives items, and order[cr.subset(positions)] an order"
         checks.instance("an order's subscript, unless it is a slice,", positions, Order, remedy)
-        call = Call(Order.__getitem__, self._plan.call, positions._plan.call)
+        call = Call(Order.__getitem__, self._call, positions._call)
         return Order(Picked(call, self._plan, positions._plan))
 
 
@@ -293,7 +276,7 @@ class Batches(AnyPlan):
         Where the number of batches varies by epoch, it has to plan the earlier ones to count them.
         """
         size = checks.count("size", size)
-        return Batches(BatchCycle(Call(Batches.cycle, self._plan.call, size), self._plan, size))
+        return Batches(BatchCycle(Call(Batches.cycle, self._call, size), self._plan, size))
 
     @operation
     def interleave(self, runs: int) -> Batches:
@@ -304,7 +287,7 @@ class Batches(AnyPlan):
             [[0, 1], [4, 5], [2, 3], [6, 7]]
         """
         runs = checks.count("runs", runs, least=1)
-        call = Call(Batches.interleave, self._plan.call, runs)
+        call = Call(Batches.interleave, self._call, runs)
         return Batches(Interleaved(call, self._plan, runs))
 
     @property

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from operator import attrgetter
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -89,6 +89,9 @@ class Call:
     def arguments(self) -> dict[str, Any]:
         return dict(zip(_defaults(self.function), self.given, strict=False)) | self.options
 
+    def option(self, name: str) -> Any:
+        return self.options.get(name, _defaults(self.function)[name])
+
     def named(self, values: list[Any]) -> Any:
         """One for each source: by name, if they have names."""
         return dict(zip(self.names, values, strict=True)) if self.names else values
@@ -144,6 +147,28 @@ class Call:
             yield from _joined("[", args, "]")
         else:
             yield from _joined(f"{'.' * self.is_method}{self.name}(", args, ")")
+
+
+class Value:
+    """It never changes, so the call that made it is all there is to show, compare or copy."""
+
+    __slots__ = ()
+    _call: Call
+
+    def __repr__(self) -> str:
+        return repr(self._call)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and self._call.fingerprint == other._call.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self._call.fingerprint)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 def replaced(value: Any, kind: Any, by: Callable[[Any], Any]) -> Any:

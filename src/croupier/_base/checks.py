@@ -82,6 +82,10 @@ def positive(name: str, value: object, *, most: float = MAX_SIZE) -> float:
     return checked
 
 
+def budget(name: str, value: object) -> float:
+    return positive(name, value, most=2**53 - 1)  # whole numbers up to here are exact as floats
+
+
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {show(value)}")

@@ -40,7 +40,7 @@ def balance(
     if not isinstance(source, CachedBatches):
         checks.holdable("batches", len(batches))
     call = Call(balance, source.call, costs, group=group, window=window)
-    return Batches(_Balanced(call, source, costs, group, window))
+    return Batches(_Balanced(call, source, costs))
 
 
 class _Balanced(CachedBatches):
@@ -49,15 +49,13 @@ class _Balanced(CachedBatches):
     inner: BatchPlan
     reorders = True
 
-    def __init__(
-        self, call: Call, source: BatchPlan, costs: Numbers, group: int, window: int | None
-    ) -> None:
+    def __init__(self, call: Call, source: BatchPlan, costs: Numbers) -> None:
         same_length, is_fixed = source.facts.same_length, source.facts.same_every_epoch
         super().__init__(call, source, same_length=same_length, same_every_epoch=is_fixed)
-        self._costs, self._group, self._window = costs, group, window
+        self._costs, self._group, self._window = costs, call.option("group"), call.option("window")
 
     def over(self, inner: BatchPlan) -> BatchPlan:
-        return _Balanced(self.call.on(inner.call), inner, self._costs, self._group, self._window)
+        return _Balanced(self.call.on(inner.call), inner, self._costs)
 
     def length(self, epoch: int) -> int:
         return self.inner.length(epoch)

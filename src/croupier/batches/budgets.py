@@ -41,8 +41,8 @@ class BudgetBatcher(ClassBatcher):
         tightest = 0 if is_single else np.argmax(self._columns.sum(0, float) / self._budgets)
         return Limit(self._columns[:, tightest], self._budgets[tightest].item())
 
-    def _check_oversize(self, is_oversize: NDArray[np.bool_], oversize: str) -> None:
-        self._oversize = oversize
+    def _check_oversize(self, is_oversize: NDArray[np.bool_]) -> None:
+        self._oversize = self.call.option("oversize")
         self._too_long = np.flatnonzero(
             is_oversize & drawn(self.inner.samples(), "lengths", len(self._codes))
         )

@@ -45,14 +45,8 @@ def class_batches(
     classes = checks.count("classes", classes, least=1, most=MAX_HELD)
     per_class = checks.count("per_class", per_class, least=1, most=MAX_HELD)
     num_batches, seed = checks.optional_count("num_batches", num_batches), seeds.check_seed(seed)
-    call = Call(
-        class_batches,
-        found.codes,
-        classes=classes,
-        per_class=per_class,
-        num_batches=num_batches,
-        seed=seed,
-    )
+    shape = {"classes": classes, "per_class": per_class, "num_batches": num_batches}
+    call = Call(class_batches, found.codes, **shape, seed=seed)
     if num_batches is None:
         num_batches = -(-len(found.codes) // (classes * per_class))
     if num_batches and classes > len(found):
@@ -64,18 +58,16 @@ def class_batches(
             f"num_batches × classes × per_class is {num_batches * classes * per_class:,}, but at "
             "most 2**31 - 1 samples can be planned at once; lower num_batches, and .cycle the plan"
         )
-    return Batches(_ByClass(call, found, classes, per_class, num_batches, seed))
+    return Batches(_ByClass(call, found, num_batches))
 
 
 class _ByClass(CachedBatches):
     """Deals hands of classes from a deck of all of them, and a hand of samples from each class."""
 
-    def __init__(
-        self, call: Call, found: Classes, classes: int, per_class: int, size: int, seed: Seed
-    ) -> None:
+    def __init__(self, call: Call, found: Classes, size: int) -> None:
         super().__init__(call, same_length=True, bound=len(found.codes))
-        self._found, self._classes, self._per_class = found, classes, per_class
-        self._size, self._seed = size, seed
+        self._found, self._size, self._seed = found, size, call.option("seed")
+        self._classes, self._per_class = call.option("classes"), call.option("per_class")
 
     def length(self, epoch: int) -> int:
         return self._size

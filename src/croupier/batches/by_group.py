@@ -56,7 +56,7 @@ def batch_by_group(
         most = max((each.most_open for each in source.facts.lanes), default=None)
         _warn_of_small_groups(source, names, codes, sizes, window or most)
     call = Call(batch_by_group, source.call, codes, batch_size, drop_last=drop_last, window=window)
-    return Batches(_ByGroup(call, source, codes, names, sizes, window, drop_last))
+    return Batches(_ByGroup(call, source, codes, names, sizes))
 
 
 def _by_code(sizes: Mapping[Any, int], names: Numbers) -> dict[int, int]:
@@ -94,16 +94,9 @@ class _ByGroup(ClassBatcher):
     _looked_up = "groups"
 
     def __init__(
-        self,
-        call: Call,
-        order: OrderPlan,
-        codes: Codes,
-        names: Numbers,
-        sizes: Ints,
-        window: int | None,
-        drop_last: bool,
+        self, call: Call, order: OrderPlan, codes: Codes, names: Numbers, sizes: Ints
     ) -> None:
-        super().__init__(call, order, codes, len(names), window, drops_last=drop_last)
+        super().__init__(call, order, codes, len(names), drops_last=call.option("drop_last"))
         self._sizes = sizes
         self._names = names[:0] if sizes.all() else names  # only an error needs them
 

@@ -17,8 +17,6 @@ from croupier.batches.sorting import OVERSIZE, Cells, batchable
 from croupier.plans.order import OrderPlan
 from croupier.public import Batches, Order
 
-_MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
-
 
 @operation
 def batch_by_length(
@@ -55,35 +53,25 @@ def batch_by_length(
     source = batchable(order)
     if checks.is_many(budget):
         given = arrays.amounts("budget", budget).tolist()
-        budgets = [_check_budget(f"budget[{place}]", each) for place, each in enumerate(given)]
+        budgets = [checks.budget(f"budget[{place}]", each) for place, each in enumerate(given)]
         lengths = check_columns(lengths, "budget", len(budgets))
         budget, columns = budgets, lengths.reshape(-1, len(budgets))
     else:
-        budget = _check_budget("budget", budget)
+        budget = checks.budget("budget", budget)
         lengths = arrays.amounts("lengths", lengths)
         budgets, columns = [budget], lengths[:, None]
-    max_size = checks.optional_count("max_size", max_size, least=1)
-    tolerance = checks.number("tolerance", tolerance)
-    oversize = checks.choice("oversize", oversize, OVERSIZE)
-    min_size = checks.count("min_size", min_size, least=1, most=MAX_HELD)
-    window = checks.optional_count("window", window, least=1)
-    if max_size and min_size > max_size:
-        raise ValueError(f"min_size is {min_size}, but max_size is {max_size}; lower min_size")
     call = Call(
         batch_by_length,
         *(source.call, lengths, budget),
-        max_size=max_size,
-        tolerance=tolerance,
-        oversize=oversize,
-        min_size=min_size,
-        window=window,
+        max_size=checks.optional_count("max_size", max_size, least=1),
+        tolerance=checks.number("tolerance", tolerance),
+        oversize=checks.choice("oversize", oversize, OVERSIZE),
+        min_size=checks.count("min_size", min_size, least=1, most=MAX_HELD),
+        window=checks.optional_count("window", window, least=1),
     )
-    sizes = min_size, min(max_size or MAX_HELD, MAX_HELD)
-    return Batches(_ByLength(call, source, columns, budgets, sizes, tolerance, window, oversize))
-
-
-def _check_budget(name: str, budget: object) -> float:
-    return checks.positive(name, budget, most=_MAX_BUDGET)
+    if max_size and min_size > max_size:
+        raise ValueError(f"min_size is {min_size}, but max_size is {max_size}; lower min_size")
+    return Batches(_ByLength(call, source, columns, np.array(budgets, np.float64)))
 
 
 def _classify(lengths: Numbers, tolerance: float) -> tuple[Codes, int]:
@@ -106,19 +94,10 @@ class _ByLength(BudgetBatcher):
 
     _kind, _limit_name = PADDED, "budget"
 
-    def __init__(
-        self,
-        call: Call,
-        order: OrderPlan,
-        columns: Numbers,
-        budgets: list[float],
-        sizes: tuple[int, int],
-        tolerance: float,
-        window: int | None,
-        oversize: str,
-    ) -> None:
-        self._columns, self._budgets = columns, np.array(budgets, np.float64)
-        self._least, self._most = sizes
+    def __init__(self, call: Call, order: OrderPlan, columns: Numbers, budgets: Numbers) -> None:
+        self._columns, self._budgets = columns, budgets
+        self._least, tolerance = call.option("min_size"), call.option("tolerance")
+        self._most = min(call.option("max_size") or MAX_HELD, MAX_HELD)
         # With several columns, the one that is nearest its budget decides a batch's size.
         keys = [(columns / self._budgets).max(axis=1)] if len(budgets) > 1 else []
         first, *others = [*keys, *columns.T]
@@ -126,11 +105,11 @@ class _ByLength(BudgetBatcher):
         for key in others:
             codes, classes = refined(codes, *_classify(key, tolerance))
         is_oversize = np.asarray((columns > self._budgets).any(axis=1))
-        codes[is_oversize] = classes + (oversize == "skip")
+        codes[is_oversize] = classes + (call.option("oversize") == "skip")
         super().__init__(
-            call, order, codes, classes + 1, window, limit=self._tightest(), min_size=self._least
+            call, order, codes, classes + 1, limit=self._tightest(), min_size=self._least
         )
-        self._check_oversize(is_oversize, oversize)
+        self._check_oversize(is_oversize)
         if self._least > 1:
             self._require_room(np.flatnonzero(drawn(self.samples(), "lengths", len(codes))))
 

@@ -51,7 +51,7 @@ def batch_distinct(
     if source.facts.bound > len(rows):
         drawn(source.samples(), "keys", len(rows))
     call = Call(batch_distinct, source.call, codes, batch_size, drop_last=drop_last)
-    plan = _Distinct(call, source, rows, len(names), batch_size, drop_last)
+    plan = _Distinct(call, source, rows, len(names), batch_size)
     if drop_last and source.size >= batch_size:
         plan._require_a_full_batch(names)
     return Batches(plan)
@@ -64,16 +64,11 @@ class _Distinct(Batcher):
     several times the effort to reach it. Should that fail, the search's batches serve.
     """
 
-    def __init__(
-        self, call: Call, order: OrderPlan, keys: Codes, kinds: int, size: int, drop_last: bool
-    ) -> None:
-        super().__init__(
-            *(call, order),
-            same_length=order.facts.same_samples,
-            same_every_epoch=order.facts.same_every_epoch,
-            drops_last=drop_last,
-        )
-        self._keys, self._kinds, self._size, self._drops_last = keys, kinds, size, drop_last
+    def __init__(self, call: Call, order: OrderPlan, keys: Codes, kinds: int, size: int) -> None:
+        self._drops_last, is_fixed = call.option("drop_last"), order.facts.same_every_epoch
+        facts = {"same_length": order.facts.same_samples, "same_every_epoch": is_fixed}
+        super().__init__(call, order, drops_last=self._drops_last, **facts)
+        self._keys, self._kinds, self._size = keys, kinds, size
         self._count: int | None = None  # kept where every epoch has the same
 
     def _plan(self, epoch: int) -> Table:

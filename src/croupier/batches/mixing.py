@@ -38,41 +38,30 @@ def mix_batches(
     sizes = [source.length(0) for source in sources]
     weights = None if weights is None else source_weights("weights", weights, sizes, names)
     num_batches, seed = checks.optional_count("num_batches", num_batches), seeds.check_seed(seed)
-    call = Call(
-        mix_batches,
-        [each.call for each in sources],
-        weights=weights,
-        num_batches=num_batches,
-        seed=seed,
-    )
+    calls = [source.call for source in sources]
+    call = Call(mix_batches, calls, weights=weights, num_batches=num_batches, seed=seed)
     call.names = names
     shares = np.array(sizes, np.int64) if weights is None else weights
     size = default_size("num_batches", num_batches, sizes, shares)
     require_one_numbering(compress(sources, shares))
-    return Batches(_Mixed(call, sources, shares, size, seed))
+    return Batches(_Mixed(call, sources, shares, size))
 
 
 class _Mixed(Mixture, BatchPlan):
-    def __init__(
-        self, call: Call, plans: list[BatchPlan], weights: Numbers, size: int, seed: Seed
-    ) -> None:
+    def __init__(self, call: Call, plans: list[BatchPlan], weights: Numbers, size: int) -> None:
         self._used = [plans[place] for place in np.flatnonzero(weights)]
         names = dict(zip(plans, call.names, strict=False)) if call.names else {}
         super().__init__(call, None, self._used, same_length=True, sources=plans, names=names)
         self._plans, self._size = plans, size
-        self._mix_by(Mixer({0: weights}, size, seed))
+        self._mix_by(Mixer({0: weights}, size, call.option("seed")))
 
     def length(self, epoch: int) -> int:
         return self._size
 
     def table(self, positions: Ints, epoch: int, part: Part | None = None) -> Table:
         routed = self.mixer.by_source(positions, epoch)
-        return Table.merge(
-            [
-                (slots, self._plans[source].stream.table(draws, 0, part))
-                for slots, source, draws in routed
-            ]
-        )
+        streams = ((slots, self._plans[source].stream, draws) for slots, source, draws in routed)
+        return Table.merge([(slots, each.table(draws, 0, part)) for slots, each, draws in streams])
 
     @property
     def skipped(self) -> list[int]:

@@ -61,27 +61,21 @@ def pack(
         lengths = arrays.counts("lengths", lengths)
         capacity = checks.count("capacity", capacity, least=1)
         capacities = [capacity]
-    max_size = checks.optional_count("max_size", max_size, least=1)
-    window = checks.optional_count("window", window, least=1)
-    oversize = checks.choice("oversize", oversize, OVERSIZE)
-    slack, keep_order = checks.number("slack", slack), checks.flag("keep_order", keep_order)
+    call = Call(
+        pack,
+        *(source.call, lengths, capacity),
+        max_size=checks.optional_count("max_size", max_size, least=1),
+        window=checks.optional_count("window", window, least=1),
+        oversize=checks.choice("oversize", oversize, OVERSIZE),
+        slack=checks.number("slack", slack),
+        keep_order=checks.flag("keep_order", keep_order),
+    )
     if keep_order and (slack or window):
         raise ValueError(
             f"{f'slack is {slack}' if slack else f'window is {window}'}, but keep_order=True "
             "reorders nothing; give only one of the two"
         )
-    call = Call(
-        pack,
-        *(source.call, lengths, capacity),
-        max_size=max_size,
-        window=window,
-        oversize=oversize,
-        slack=slack,
-        keep_order=keep_order,
-    )
-    columns = lengths.reshape(-1, len(capacities))
-    options = max_size, window, oversize, slack, keep_order
-    return Batches(Packs(call, source, columns, capacities, *options))
+    return Batches(Packs(call, source, lengths.reshape(-1, len(capacities)), capacities))
 
 
 def _check_capacities(capacity: ArrayLike) -> list[int]:

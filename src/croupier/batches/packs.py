@@ -39,30 +39,18 @@ class Packs(BudgetBatcher):
 
     _kind, _limit_name = PACKED, "capacity"
 
-    def __init__(
-        self,
-        call: Call,
-        order: OrderPlan,
-        columns: Numbers,
-        capacities: list[int],
-        max_size: int | None,
-        window: int | None,
-        oversize: str,
-        slack: float,
-        keep_order: bool,
-    ) -> None:
-        self._columns, self._budgets = columns, np.array(capacities, np.int64)
+    def __init__(self, call: Call, order: OrderPlan, columns: Numbers, limits: list[int]) -> None:
+        self._columns, self._budgets = columns, np.array(limits, np.int64)
+        self._max_size, self._slack = call.option("max_size"), call.option("slack")
+        self._keeps_order = call.option("keep_order")
         self._needs, codes = _classify(columns, self._budgets)
         is_oversize = np.asarray((columns > self._budgets).any(axis=1))
-        if oversize == "skip":
+        if call.option("oversize") == "skip":
             codes[is_oversize] = len(self._needs)
-        facts = {"same_length": order.facts.same_every_epoch} if keep_order else {}
-        super().__init__(
-            call, order, codes, len(self._needs), window, limit=self._tightest(), **facts
-        )
-        self._max_size, self._slack, self._keeps_order = max_size, slack, keep_order
-        self._lanes = () if keep_order else self._lanes
-        self._check_oversize(is_oversize, oversize)
+        facts = {"same_length": order.facts.same_every_epoch} if self._keeps_order else {}
+        super().__init__(call, order, codes, len(self._needs), limit=self._tightest(), **facts)
+        self._lanes = () if self._keeps_order else self._lanes
+        self._check_oversize(is_oversize)
 
     def _remedy(self) -> str:
         return super()._remedy() + ", cut the samples with cr.pieces" * (len(self._budgets) == 1)

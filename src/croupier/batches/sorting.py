@@ -67,15 +67,10 @@ class ClassBatcher(Batcher):
     _looked_up: str  # the argument that `codes` stands for
 
     def __init__(
-        self,
-        call: Call,
-        order: OrderPlan,
-        codes: Codes,
-        classes: int,
-        window: int | None,
-        **facts: Any,
+        self, call: Call, order: OrderPlan, codes: Codes, classes: int, **facts: Any
     ) -> None:
-        """A sample whose code is `classes` is left out."""
+        """A sample whose code is `classes` is left out. The call has the option `window`."""
+        window = call.option("window")
         self._window = window if window and window < order.size else None
         self._lanes, is_fixed = () if window else order.facts.lanes, order.facts.same_every_epoch
         self._has_windows = bool(self._window or self._lanes)

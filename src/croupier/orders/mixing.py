@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import compress
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from croupier._base import arrays, checks, exact, seeds
-from croupier._base.arrays import ArrayLike, Numbers
+from croupier import _kernels
+from croupier._base import arrays, checks, exact, mixer, seeds
+from croupier._base.arrays import ArrayLike, Ints, Numbers
+from croupier._base.cache import LastEpoch
 from croupier._base.call import Call, operation
-from croupier._base.mixer import default_size, source_weights
-from croupier._base.samples import require_entries
+from croupier._base.grouping import runs
+from croupier._base.samples import Samples, require_entries
 from croupier._base.seeds import Seed
-from croupier.orders.blending import Drain, Mix
 from croupier.orders.numbering import require_one_numbering
 from croupier.plans.order import OrderPlan
 from croupier.public import Order, order_of
+
+_Phases: TypeAlias = dict[int, Numbers]  # the weights from each of these epochs on
 
 
 @operation
@@ -53,7 +57,7 @@ def mix(
     by_label = {label: order_of(label, order) for label, order in labelled.items()}
     sources = list(by_label.values())
     sizes = [source.size for source in sources]
-    weights = None if weights is None else source_weights("weights", weights, sizes, names)
+    weights = None if weights is None else mixer.source_weights("weights", weights, sizes, names)
     size, seed = checks.optional_count("size", size), seeds.check_seed(seed)
     lengths = None if lengths is None else arrays.amounts("lengths", lengths)
     replacement = checks.flag("replacement", replacement)
@@ -75,15 +79,13 @@ def mix(
     schedule = natural | given
     for shares in schedule.values():
         require_one_numbering(compress(sources, shares))
-    size = default_size("size", size, sizes, schedule[0])
+    size = mixer.default_size("size", size, sizes, schedule[0])
     if replacement:
-        return Order(Mix(call, sources, schedule, size, seed))
-    return Order(Drain(call, sources, schedule[0], size, seed))
+        return Order(_Mix(call, sources, schedule, size))
+    return Order(_Drain(call, sources, schedule[0], size))
 
 
-def _check_phases(
-    phases: object, sizes: list[int], names: list[str], size: int | None
-) -> dict[int, Numbers]:
+def _check_phases(phases: object, sizes: list[int], names: list[str], size: int | None) -> _Phases:
     if not isinstance(phases, Mapping):
         raise TypeError(f"phases must be a dict, {{epoch: weights}}; got {checks.show(phases)}")
     if phases and size is None:
@@ -92,7 +94,7 @@ def _check_phases(
             "to add a phase to a running mix, give size=len(old_mix)"
         )
     given = {checks.count("an epoch in phases", epoch): new for epoch, new in phases.items()}
-    return {at: source_weights(f"phases[{at}]", new, sizes, names) for at, new in given.items()}
+    return {at: mixer.source_weights(f"phases[{at}]", given[at], sizes, names) for at in given}
 
 
 def _mean_lengths(sources: dict[str, OrderPlan], is_used: Numbers, lengths: Numbers) -> Numbers:
@@ -107,3 +109,78 @@ def _mean_lengths(sources: dict[str, OrderPlan], is_used: Numbers, lengths: Numb
                 "of the lengths; correct lengths, or give it weight 0"
             )
     return means
+
+
+class _Blend(OrderPlan):
+    """`shares` are the sources', in epoch 0 and in any later phases."""
+
+    def __init__(
+        self, call: Call, sources: list[OrderPlan], shares: list[Numbers], size: int, **facts: Any
+    ) -> None:
+        is_used = map(any, zip(*(each.tolist() for each in shares), strict=True))
+        used = list(compress(sources, is_used if size else ()))
+        self._used = sources if len(used) == len(sources) else used  # a run may hold thousands
+        if call.names:
+            facts["names"] = dict(zip(sources, call.names, strict=True))
+        super().__init__(call, size, None, used, sources=sources, **facts)
+        self._orders, self._shares = sources, shares[0]
+
+    def samples(self) -> Samples:
+        for source in self._used:
+            yield from source.samples()
+
+    def mean(self, by_sample: Numbers) -> float:
+        places = np.flatnonzero(self._shares)
+        means = [self._orders[place].mean(by_sample) for place in places]
+        return exact.mean(np.array(means), self._shares[places])
+
+
+class _Mix(mixer.Mixture, _Blend):
+    def __init__(self, call: Call, sources: list[OrderPlan], phases: _Phases, size: int) -> None:
+        is_one_pass_of_each = not {"weights", "size"} & call.options.keys()
+        is_steady = all(source.facts.same_samples for source in sources)
+        facts = {"same_samples": is_steady} if is_one_pass_of_each else {"repeats": True}
+        super().__init__(call, sources, [*phases.values()], size, **facts)
+        self._mix_by(mixer.Mixer(phases, size, call.option("seed")))
+
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        result = np.empty_like(positions)
+        for slots, source, draws in self.mixer.by_source(positions, epoch):
+            result[slots] = self._orders[source].stream(draws)
+        return result
+
+
+class _Drain(_Blend):
+    """Each epoch uses up that epoch of every source with a weight."""
+
+    def __init__(self, call: Call, sources: list[OrderPlan], weights: Numbers, size: int) -> None:
+        sizes = np.array([source.size for source in sources], np.int64) * (weights > 0)
+        is_steady = all(sources[place].facts.same_samples for place in np.flatnonzero(weights))
+        super().__init__(call, sources, [sizes], size, same_samples=is_steady)
+        self._weights, self._sizes = weights, sizes
+        self._trees = LastEpoch[_kernels.MixTree]()
+
+    def _grow(self, epoch: int) -> _kernels.MixTree:
+        key = seeds.key(self.call.option("seed"), "mix", epoch)
+        return _kernels.MixTree(key, mixer.whole_weights(self._weights), self._sizes)
+
+    def take(self, positions: Ints, epoch: int) -> Ints:
+        result = np.empty_like(positions)
+        if len(positions):
+            slots, sources, draws = self._trees.get(epoch, self._grow).route(positions)
+            for run in runs(sources):
+                result[slots[run]] = self._orders[sources[run.start]].take(draws[run], epoch)
+        return result
+
+    def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
+        return mixer.find_in_sources(self, sample, epoch, positions, mixer.Mixer.find)
+
+    def draws(self, epoch: int, dealt: range | Ints) -> Numbers:
+        fits = (epoch + 1) * self.size < 2**63
+        before: Numbers = self._sizes * (epoch if fits else float(epoch))
+        if not len(dealt):
+            return before
+        tree = self._trees.get(epoch, self._grow)
+        if isinstance(dealt, range):
+            return before + tree.count(len(dealt))
+        return before + np.bincount(tree.route(dealt)[1], minlength=len(before))

@@ -16,17 +16,18 @@ _MOST_COMPARED = 10**6
 
 
 class Rearranged(Rereading):
-    """Reads every position of `inner` equally often in an epoch."""
+    """Reads every position of `inner` so many times in an epoch."""
 
     _by_epoch = False  # at other positions in each
 
-    def __init__(self, call: Call, inner: OrderPlan, size: int) -> None:
+    def __init__(self, call: Call, inner: OrderPlan, times: int = 1) -> None:
         facts: dict[str, Any] = {
             "same_samples": inner.facts.same_samples,
             "same_every_epoch": inner.facts.same_every_epoch and not self._by_epoch,
-            "repeats": inner.facts.repeats or size > inner.size,
+            "repeats": inner.facts.repeats or (times > 1 and inner.size > 0),
         }
-        super().__init__(call, size, inner, **facts)
+        super().__init__(call, inner.size * times, inner, **facts)
+        self._times = times
 
     @abstractmethod
     def _locate(self, positions: Ints, epoch: int) -> Ints:
@@ -53,18 +54,17 @@ class RepeatEach(Rearranged):
     """`order.repeat_each(times)`."""
 
     def _locate(self, positions: Ints, epoch: int) -> Ints:
-        return positions // (self.size // (self.inner.size or 1) or 1)
+        return positions // self._times
 
     def _readers(self, place: int, epoch: int) -> range:
-        times = self.size // self.inner.size
-        return range(place * times, (place + 1) * times)
+        return range(place * self._times, (place + 1) * self._times)
 
 
 class InterleavedOrder(Rearranged):
     """`order.interleave(runs)`."""
 
     def __init__(self, call: Call, inner: OrderPlan, runs: int) -> None:
-        super().__init__(call, inner, inner.size)
+        super().__init__(call, inner)
         self._runs = runs
 
     def _locate(self, positions: Ints, epoch: int) -> Ints:

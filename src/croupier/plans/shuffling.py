@@ -10,7 +10,6 @@ from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.cache import LastEpoch
 from croupier._base.call import Call
 from croupier._base.samples import in_chunks
-from croupier._base.seeds import Seed
 from croupier.plans.order import OrderPlan
 from croupier.plans.picking import Rearranged
 
@@ -32,12 +31,10 @@ class Shuffled(Rearranged):
 
     _by_epoch = True
 
-    def __init__(self, call: Call, inner: OrderPlan, seed: Seed) -> None:
-        super().__init__(call, inner, inner.size)
-        self._seed = seed
-
     def _key(self, purpose: str, epoch: int) -> int:
-        return seeds.key(self._seed, f"{purpose} {self.inner.call.fingerprint}", epoch)
+        return seeds.key(
+            self.call.option("seed"), f"{purpose} {self.inner.call.fingerprint}", epoch
+        )
 
     def _locate(self, positions: Ints, epoch: int) -> Ints:
         return _kernels.permute(self._key("shuffle", epoch), self.size, positions)
@@ -103,11 +100,9 @@ class _ListedBlocks:
 class BlockShuffled(Shuffled):
     """Shuffles the blocks, and then within each window of them."""
 
-    def __init__(
-        self, call: Call, inner: OrderPlan, seed: Seed, blocks: int | Numbers, window: int
-    ) -> None:
-        super().__init__(call, inner, seed)
-        self._blocks, self._window = blocks, window
+    def __init__(self, call: Call, inner: OrderPlan) -> None:
+        super().__init__(call, inner)
+        self._blocks, self._window = call.option("blocks"), call.option("window")
         self._shelves = LastEpoch[_EqualBlocks | _ListedBlocks]()
 
     def _shelve(self, epoch: int) -> _EqualBlocks | _ListedBlocks:

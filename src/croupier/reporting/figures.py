@@ -74,7 +74,7 @@ class Curves(NamedTuple):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Figures:
-    """`Report` says what each means."""
+    """docs/reports.md says what each means."""
 
     epoch: int
     world_size: int

@@ -16,7 +16,6 @@ from croupier._base.plan import Plan
 from croupier._base.samples import as_array, require_entries
 from croupier.changes.timeline import Span, Timeline
 from croupier.plans.batches import BatchPlan, whole
-from croupier.plans.order import OrderPlan
 from croupier.reporting.counting import count, is_countable, spans_of
 from croupier.reporting.figures import Curves, Exposure, Peak, Spread
 from croupier.reporting.presenting import Report
@@ -122,14 +121,10 @@ def _reading(deal: Deal) -> dict[str, Any]:
 def _walk_with_mates(sampler: Sampler) -> tuple[Walk, int, float | None]:
     """The epoch, its distinct samples, and the share of their mates that the next one keeps."""
     plan, epoch, following = timeline_of(sampler), sampler.epoch, None
-    is_plain = not (plan.is_changed or plan.facts.lanes)
-    order = plan.base if isinstance(plan.base, OrderPlan) and is_plain else None
     with suppress(ValueError):  # the next epoch's own report will say why
-        if not order and size_of(plan, epoch + 1) <= MOST_SAMPLES:
+        if size_of(plan, epoch + 1) <= MOST_SAMPLES:
             following = Walk(sampler, epoch + 1).batches  # first, as a plan keeps its last epoch
     walk = Walk(sampler, epoch)
-    if order:
-        following = walk.dealt_alike(order, epoch + 1) or Walk(sampler, epoch + 1).batches
     distinct, kept = mates(walk.batches, walk.batches if following is None else following)
     return walk, distinct, None if following is None else kept
 
@@ -153,7 +148,8 @@ def _loads_and_fill(
         return loads, _fill(loads_by(split.lengths), split.budget)
     if own is None:
         return loads, _fill(loads, None)
-    return loads, _fill_of_plan(loads_by(own), spans, walk.steps_of_batches() if split else None)
+    steps = walk.turns // walk.world_size if split else None
+    return loads, _fill_of_plan(loads_by(own), spans, steps)
 
 
 def _with_costs(found: Report, walk: Walk, loads: Loads | None) -> Report:

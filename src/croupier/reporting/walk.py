@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from croupier import _kernels
 from croupier._base.arrays import Ints, Numbers, encode
 from croupier._base.exact import offsets_of
-from croupier._base.table import PACKED, PADDED, Table
+from croupier._base.table import PACKED, Table
 from croupier.changes.timeline import Timeline
 from croupier.plans.batches import guess_samples
-from croupier.plans.order import OrderPlan
 from croupier.public import plan_of
 from croupier.reporting.counting import count, is_countable, spans_of
 from croupier.sampler.deal import REPEAT
@@ -39,7 +38,6 @@ class Walk:
         self.repeated = int(np.count_nonzero(places == REPEAT))
         dealt = self.batches.samples
         self.samples = dealt[places != REPEAT] if self.repeated else dealt
-        self._places = None if deal.plan.facts.is_batched or self.repeated else places
         self._cells, self.step_of_round = self.turns, np.arange(self.steps)
         if sampler.options.split:
             steps, ranks = np.divmod(self.turns, self.world_size)
@@ -47,12 +45,6 @@ class Walk:
             within = np.arange(len(steps)) - np.searchsorted(self.turns, self.turns)
             self._cells = (offsets_of(rounds)[steps] + within) * self.world_size + ranks
             self.step_of_round = np.repeat(self.step_of_round, rounds)
-
-    def dealt_alike(self, order: OrderPlan, epoch: int) -> Table | None:
-        """The batches of another epoch, which is as long, without dealing it again."""
-        if self._places is None:  # which are the positions, unless some are repeats
-            return None
-        return Table(order.take_many(self._places, epoch), self.batches.offsets, PADDED)
 
     def loads(self, lengths: Numbers) -> Loads:
         batches = self.batches
@@ -67,9 +59,6 @@ class Walk:
         joined = np.zeros(len(self.step_of_round) * self.world_size)
         join.at(joined, self._cells, by_batch.astype(np.float64, copy=False))
         return joined.reshape(-1, self.world_size)
-
-    def steps_of_batches(self) -> Ints:
-        return self.turns // self.world_size
 
 
 def mates(now: Table, then: Table) -> tuple[int, float | None]:

@@ -2,26 +2,24 @@
 
 import math
 from itertools import pairwise
-from typing import Any, Self, final
+from typing import Any, final
 
 import numpy as np
 
 from croupier import _kernels
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
-from croupier._base.call import Call, operation, replay
+from croupier._base.call import Call, Value, operation, replay
 from croupier._base.checks import MAX_HELD
 from croupier._base.exact import offsets_of
 from croupier._base.plan import Plan
 from croupier._base.samples import drawn, require_entries
 from croupier.sampler import evening
 
-_MAX_BUDGET = 2**53 - 1  # whole numbers up to here are exact as floats
-
 
 @final
 @operation
-class Split:
+class Split(Value):
     """Makes each batch of a plan one step of the whole job, and shares it out among the ranks.
 
     Without `lengths`, rank `r` gets the `r`-th run of the batch, and sizes differ by at most one.
@@ -51,16 +49,14 @@ class Split:
         micro_batches: int | None = None,
         budget: float | None = None,
     ) -> None:
-        self.lengths = lengths = _optional_amounts("lengths", lengths)
-        costs = _optional_amounts("costs", costs)
+        self.lengths = lengths = None if lengths is None else arrays.amounts("lengths", lengths)
+        costs = None if costs is None else arrays.amounts("costs", costs)
         self._costs = lengths if costs is None else costs
         self.padded = checks.flag("padded", padded)
         self.micro_batches = checks.optional_count(
             "micro_batches", micro_batches, least=1, most=MAX_HELD
         )
-        self.budget = (
-            None if budget is None else checks.positive("budget", budget, most=_MAX_BUDGET)
-        )
+        self.budget = None if budget is None else checks.budget("budget", budget)
         self._call = Call(
             Split,
             *([] if lengths is None else [lengths]),
@@ -109,30 +105,11 @@ class Split:
             raise AttributeError(f"a Split does not change; make another with that {name}")
         super().__setattr__(name, value)
 
-    def __repr__(self) -> str:
-        return repr(self._call)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Split) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return replay, (self._call.name, False, self._call.args, self._call.options)
 
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
     def with_micro_batches(self, count: int) -> "Split":
         return Split(*self._call.args, **{**self._call.options, "micro_batches": count})
-
-    @property
-    def fingerprint(self) -> str:
-        return self._call.fingerprint
 
     @property
     def nests(self) -> bool:
@@ -250,10 +227,6 @@ class Split:
             f"lengths[{sample}] is {self.lengths[sample]}, {several}above the split's budget of "
             f"{self.budget}; raise the budget, or leave such samples out with cr.where"
         )
-
-
-def _optional_amounts(name: str, values: ArrayLike | None) -> Numbers | None:
-    return None if values is None else arrays.amounts(name, values)
 
 
 def _float_digits(lengths: Numbers) -> int:
