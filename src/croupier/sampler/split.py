@@ -112,6 +112,10 @@ class Split(Value):
         return Split(*self._call.args, **{**self._call.options, "micro_batches": count})
 
     @property
+    def fingerprint(self) -> str:  # which ranks send each other in place of the arrays
+        return self._call.fingerprint
+
+    @property
     def nests(self) -> bool:
         """Whether a rank's step is a list of micro-batches."""
         return bool(self.micro_batches or self.budget)
