@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import warnings
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from torch.utils.data import DataLoader
 import croupier as cr
 from benchmarks.measure import Row, drain, peak_bytes, seconds, standard_lengths
 from croupier import tokens
+from croupier.frameworks.torch import Loader
 from tests import s3
 
 with warnings.catch_warnings(action="ignore"):  # of the GPU libraries that it lacks
@@ -85,8 +87,15 @@ def starting_rows(prefix, larger):
     yield Row("The same at 10^8 documents: time ÷ that at 10^7", large / ours, "≤", 2)
 
 
-def batches(data, indices):
-    return lambda: drain(DataLoader(data, batch_sampler=np.reshape(indices, (-1, BATCH)).tolist()))
+def loaded(data):
+    plan = data.parts[0].shuffle().cycle(READS).batch(BATCH)
+    return lambda: drain(Loader(data, cr.Sampler(plan), seed=None))
+
+
+def in_a_data_loader(data):
+    """Megatron's dataset shuffles its sequences itself."""
+    indices = np.arange(READS).reshape(-1, BATCH).tolist()
+    return lambda: drain(DataLoader(data, batch_sampler=indices))
 
 
 def reading_rows(prefix):
@@ -95,17 +104,16 @@ def reading_rows(prefix):
         file.truncate(corpus.num_tokens)
     data = tokens.Sequences(corpus, LENGTH, overlap=1)
     masked = tokens.Sequences(tokens.read(prefix, masks=mask), LENGTH, overlap=1)
-    indices = data.parts[0].shuffle().take(range(READS))
     works = [
-        batches(data, indices),
-        batches(masked, indices),
-        batches(megatrons(prefix), range(READS)),  # it shuffles them itself
-        batches(megatrons(prefix, restart=True), range(READS)),
+        loaded(data),
+        loaded(masked),
+        in_a_data_loader(megatrons(prefix)),
+        in_a_data_loader(megatrons(prefix, restart=True)),
     ]
     for work in works:
         work()  # fills the page cache, with up to 8 GB
     ours, with_masks, theirs, with_positions = seconds(*works, rounds=9)
-    work = f"Batches of {BATCH} × 4,096 tokens at shuffled indices, through a `DataLoader`"
+    work = f"Batches of {BATCH} × 4,096 tokens at shuffled indices, through `Loader(seed=None)`"
     yield Row(f"{work}: speed ÷ Megatron's", theirs / ours, "≥", 2.5)
     yield Row("The same, where its position ids restart too", with_positions / ours)
     yield Row("The same with masks: time ÷ that without", with_masks / ours, "≤", 1.5)
@@ -119,16 +127,17 @@ def write_shards(folder, count, documents):
 
 
 def remote_rows(folder):
-    """In wall time, and from a cold start. One by one, no offset is fetched, only the tokens."""
+    """In wall time, with `parts` made. One by one, no offset is fetched, only the tokens."""
     local = tokens.read(f"{write_shards(folder, 64, 4000)}/*.idx")
     with s3.running() as server:
         url = server.put(folder)
         corpus = tokens.read(f"{url}/*.idx", storage_options=server.options)
         data = tokens.Sequences(corpus, LENGTH, overlap=1)
-        steps = tokens.Sequences(local, LENGTH, overlap=1).parts[0].shuffle().batch(64).tolist()[:8]
+        plan = data.parts[0].shuffle().batch(64)
+        loader, steps = Loader(data, cr.Sampler(plan), seed=None), plan.tolist()[:8]
         server.set(delay=0.05)
         start = time.perf_counter()
-        drain(DataLoader(data, batch_sampler=steps))
+        drain(islice(loader, len(steps)))
         ours, fetched = (time.perf_counter() - start) / len(steps), server.counts()["bytes"]
         ranges, offsets = [], np.append(0, local.lengths.cumsum())
         for document, first, stop in (span for index in steps[0] for span in data.spans(index)[1]):

@@ -22,14 +22,6 @@ def dumps(plan: AnyPlan) -> str:
     """JSON text of the calls that made a plan, which a person can read and edit.
 
     Arrays of more than 1,000 values stand there by digest, and functions by name.
-
-    Examples:
-        >>> print(cr.dumps(cr.indices(9).shuffle(seed=1).skip(2, at=4)))
-        {"format": 2, "plan": "#2", "calls": [
-         {"id": "#1", "call": "indices", "size": 9},
-         {"id": "#2", "call": "shuffle", "of": "#1", "seed": 1},
-         {"skip": 2, "at": [0, 4]}
-        ]}
     """
     timeline = timeline_of(plan)
     return Writer(timeline.base.call, timeline.changes).text(timeline.changes)
@@ -38,12 +30,10 @@ def dumps(plan: AnyPlan) -> str:
 def loads(text: str, *, given: Iterable[Any] = ()) -> AnyPlan:
     """The plan of a text from `dumps`, or of a state's `"plan"`.
 
-    It calls only croupier's own operations, and opens, imports and unpickles nothing. They take
-    the time and memory that they would in a script.
+    It calls only croupier's own operations, and opens, imports and unpickles nothing.
 
     Args:
-        text: At most 2**26 characters. A plan in it nests at most 100 deep, and is made of at most
-            a million calls.
+        text: At most 2**26 characters, of a plan at most 100 deep and of a million calls.
         given: The large arrays and the functions that the text names, or plans that hold them.
             In a dict, a function may stand under the `name` that it was given.
 

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from torch.utils.data import DataLoader
+import torch
+from torch.utils.data import DataLoader, default_collate
 
 import croupier as cr
 from croupier import tokens
+from croupier.frameworks.torch import Loader
 from tests.tokens import files
 from tests.tokens.files import documents_of, flat, in_memory, numbered
 
@@ -181,6 +183,14 @@ def test_odd_arrow_columns():
     for column, message in [([[1], None], "lacks 1 documents"), ([[0.5]], "must hold integers")]:
         with pytest.raises((TypeError, ValueError), match=message):
             tokens.Corpus(pa.array(column))
+
+
+@pytest.mark.parametrize("split", [None, cr.Split(micro_batches=2)])
+def test_a_loader_collates_as_torch_does(split):
+    data = tokens.Sequences(in_memory(DOCUMENTS).without([3]), 16)
+    sampler = cr.Sampler(data.parts[0].batch(4), split=split)
+    found = Loader(data, sampler).peek()
+    torch.testing.assert_close(found, Loader(data, sampler, collate_fn=default_collate).peek())
 
 
 def test_a_loader_reads_through_a_subclass():

@@ -13,11 +13,12 @@ from croupier._base import checks, seeds
 from croupier._base.samples import first_beyond
 from croupier.changes.timeline import Timeline
 from croupier.frameworks._blocks import Blocks, Held
-from croupier.frameworks._torch_reader import Job, Reader, generators_kept
+from croupier.frameworks._torch_reader import Job, Reader, generators_kept, stacked
 from croupier.orders.streams import STRIDE
 from croupier.sampler.passes import Handover
 from croupier.sampler.sampler import Sampler
 from croupier.sampler.tracking import Tracked
+from croupier.tokens import Sequences
 
 _CHOOSING = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
 
@@ -66,9 +67,10 @@ class Loader(Tracked[Any]):
         self.sampler, split = sampler, sampler.options.split
         _require_rows(dataset, plan := self.cursor.plan, self.cursor.now.place)
         is_batch = plan.facts.is_batched != bool(sampler.options.batch_size)
+        collate = stacked if type(dataset) is Sequences else default_collate
         self._reader = Reader(
             dataset,
-            collate_fn or (default_collate if is_batch else default_convert),
+            collate_fn or (collate if is_batch else default_convert),
             None if seed is None else seeds.check_seed(seed),
             bool(split and split.nests),
             options.get("worker_init_fn"),

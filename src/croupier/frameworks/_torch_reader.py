@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import StackDataset, Subset, get_worker_info
+from torch.utils.data import StackDataset, Subset, default_collate, get_worker_info
 
 from croupier._base import seeds
 
@@ -107,6 +107,13 @@ class Reader:
         if self.seed is not None:
             _seeded(samples, seeds.key(current_draw().seed or 0, "collate") >> 1)
         return self.collate(samples)
+
+
+def stacked(items: list[Any]) -> Any:
+    """`default_collate` for token sequences, but quicker. A worker's fills shared memory."""
+    if get_worker_info():
+        return default_collate(items)
+    return {key: torch.from_numpy(np.array([item[key] for item in items])) for key in items[0]}
 
 
 def _seeded(argument: Any, seed: int) -> Any:

@@ -43,10 +43,6 @@ class Layout(NamedTuple):
     origin: int = 0  # the byte of the first token
     bias: int = 0  # what the writer added to each token
 
-    @property
-    def kind(self) -> str:
-        return "indexed" if self.starts is not None else "headed" if self.origin else "bare"
-
 
 def layout_of(file: File, index: File | None, notes: File | None, dtype: Dtype | None) -> Layout:
     """`notes` is datatrove's metadata."""

@@ -63,15 +63,15 @@ def read(
                 "give one for each, in the same sequence"
             )
     groups = together(lambda at: _group(files[at], flags[at], store), range(len(files)), is_remote)
-    purpose = f"tokens {kind}"
-    jobs = [(f"{purpose} {own[2] and own[2].path}", [*filter(None, own)]) for own in groups]
+    jobs = [(f"tokens {kind} {own[2] and own[2].path}", [*filter(None, own)]) for own in groups]
     entries = scans(store, jobs, lambda at: _scan(groups[at], kind, store))
     rest = iter(entries)
     for pattern, own in zip(given, matches, strict=True):
-        kinds = {Layout(*next(rest)[0]).kind: file for file in own}
-        if kinds.keys() >= {"bare", "indexed"}:  # given dtype, a lost index would go unseen
+        layouts = {file: Layout(*next(rest)[0]) for file in own}
+        bare = [file for file, it in layouts.items() if it.starts is None and not it.origin]
+        if bare and any(it.starts for it in layouts.values()):  # given dtype, it would go unseen
             raise ValueError(
-                f"{kinds['bare']} has no index, though others that match {pattern} have; restore "
+                f"{bare[0]} has no index, though others that match {pattern} have; restore "
                 "its index, or narrow the pattern. If it holds bare tokens, list it by itself"
             )
     return _open(entries, given, options, storage_options)
