@@ -130,7 +130,7 @@ def test_the_step_after_a_state(done, ranks, epoch, step):
         (f"plan {JOB} --budget 60 --format kaldi --no-header", "is for csv and tsv"),
         (f"show {JOB} --batch-size 4", "which step with --step"),
         (f"show {JOB} --batch-size 4 --step 20", "9 steps.*--epoch 2 --step 2"),
-        (f"show {JOB} --batch-size 4 --state train.csv", "holds no state"),
+        (f"show {JOB} --batch-size 4 --state train.csv", "train.csv is not JSON.*line 1"),
         (f"show {JOB} --batch-size 4 --state state.json", "another plan.*seed and options"),
         (f"show {JOB} --batch-size 4 --state state.json --epoch 1", "leave out --epoch"),
         (f"find {JOB} --batch-size 4 --sample 101", "101 rows"),

@@ -88,6 +88,11 @@ def test_another_file_is_never_overwritten(kind):
     assert other.read_bytes() == before
 
 
+def test_an_index_is_a_path():
+    with pytest.raises(TypeError, match="index must be the path of a file to keep, got True"):
+        tokens.read("a", index=True)
+
+
 def test_ranks_race(kind):
     with ThreadPoolExecutor(8) as pool:
         found = pool.map(lambda at: kind.read("*", index=f".{at // 8}"), range(40))

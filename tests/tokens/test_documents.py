@@ -122,6 +122,7 @@ def test_bad_masks():
 def test_removed_documents_are_blank_and_nothing_else_moves():
     corpus = tokens.read(list(in_three_shards(files.megatron)))
     cleaned = corpus.without([299, 0, 50])[10:].without({7, 90}).without(np.array([7]))
+    cleaned = cleaned.without(cr.where(np.arange(len(cleaned)) == 90))
     gone = flat([DOCUMENTS[at] for at in (299, 50, 17, 100)])
     before = tokens.Sequences(corpus[10:], 16)
     after = tokens.Sequences(pickle.loads(pickle.dumps(cleaned)), 16)

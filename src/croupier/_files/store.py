@@ -39,6 +39,8 @@ class Store:
     def __init__(self, options: Options, index: PathLike | None = None) -> None:
         if not isinstance(options, Mapping | None):
             raise TypeError(f"storage_options must be a dict, got {type(options).__name__}")
+        if not isinstance(index, str | os.PathLike | None):
+            raise TypeError(f"index must be the path of a file to keep, got {checks.show(index)}")
         self.options = options
         self.index = None if index is None else absolute(os.fspath(index))
         self._seen: dict[str, Listed | None] = {}

@@ -4,7 +4,6 @@ import json
 import pickle
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -64,10 +63,7 @@ def read_state(given: str) -> State:
     if Path(given).exists() or not path:
         path, key = given, ""
     if not (found := {at: state for at, state in _states_in(path).items() if key in at}):
-        raise ValueError(
-            f"{given} holds no state; give JSON, or a checkpoint from torch.save, with "
-            "sampler.state_dict() in it. A text from cr.dumps is a --plan"
-        )
+        raise ValueError(f"{given} holds no state of a sampler; a text from cr.dumps is a --plan")
     first, *others = found.values()
     if any(other != first for other in others):
         raise ValueError(f"{given} holds several states; give {path}:KEY, with one of {[*found]}")
@@ -75,13 +71,15 @@ def read_state(given: str) -> State:
 
 
 def _states_in(path: str) -> dict[str, State]:
-    with Path(path).open("rb") as file, suppress(Exception):  # another kind may fail in any way
-        if not zipfile.is_zipfile(path):
-            return dict(_states(json.load(file), "", set()))
-        archive = zipfile.ZipFile(file)
-        [name] = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-        return dict(_states(_Checkpoint(archive.open(name)).load(), "", set()))
-    return {}
+    with Path(path).open("rb") as file:
+        try:
+            if not zipfile.is_zipfile(path):
+                return dict(_states(json.load(file), "", set()))
+            archive = zipfile.ZipFile(file)
+            [name] = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+            return dict(_states(_Checkpoint(archive.open(name)).load(), "", set()))
+        except Exception as error:  # another kind may fail in any way
+            raise ValueError(f"{path} is not JSON, nor whole from torch.save: {error}") from None
 
 
 def _states(saved: Any, at: str, seen: set[int]) -> Iterator[tuple[str, State]]:

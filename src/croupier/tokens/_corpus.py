@@ -14,6 +14,7 @@ from croupier._files.index import digest
 from croupier._files.store import together
 from croupier._kernels._tokens import cut_runs, label
 from croupier.orders.streams import describe
+from croupier.public import Order
 from croupier.tokens._shards import Arrays, Piece, of_lists
 from croupier.tokens._shelf import Recipe, Shelf
 
@@ -92,11 +93,12 @@ class Corpus:
         shard, number = self._shelf.place(at := self._check(document))
         return (None, at) if isinstance(shard, Arrays) else (shard.tokens_name, number)
 
-    def without(self, documents: ArrayLike) -> Corpus:
+    def without(self, documents: ArrayLike | Order) -> Corpus:
         """The same stream, with these documents' tokens set to 0 and masked.
 
         No index moves, so a plan and its states stay valid.
         """
+        documents = documents.tolist() if isinstance(documents, Order) else documents
         listed = sorted(documents) if isinstance(documents, set | frozenset) else documents
         removed = arrays.counts("documents", listed).astype(np.int64)
         arrays.refuse("documents", removed, removed >= len(self), f"below {len(self):,}")
