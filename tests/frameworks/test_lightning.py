@@ -102,6 +102,7 @@ RUNS = {
     "growing, reloaded": run(
         "growing", reload_sets_epoch=True, trainer={"reload_dataloaders_every_n_epochs": 1}
     ),
+    **{f"logged of {size}": Run(options={"logged": size}) for size in (1, 5)},
 }
 outcomes = outcomes_of("with_lightning", RUNS)
 
@@ -242,3 +243,9 @@ def test_a_later_epoch_that_belies_the_estimate_is_refused_as_it_starts(outcomes
 @pytest.mark.parametrize("name", ["growing", "growing, reloaded"])
 def test_epochs_may_differ_in_length(outcomes, name):
     assert len(outcomes.steps(name)) == 4 + 6
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_logged_mean_counts_each_sample_once(outcomes, size):
+    assert len(outcomes.steps(f"logged of {size}")) == (size + 1) // 2
+    assert outcomes.report(f"logged of {size}")["notes"]["logged"] == [[(size + 1) / 2]]

@@ -133,6 +133,13 @@ def keep_metrics(trainer: Trainer) -> Callable[[], None]:
     return restore
 
 
+def count_in_floats(trainer: Trainer) -> None:
+    """Lightning divides a logged sum by the ranks' mean count of samples, rounded down."""
+    for each in (trainer._results or {}).values():
+        if "cumulated_batch_size" in vars(each):
+            each.cumulated_batch_size = each.cumulated_batch_size.to(each.value.dtype)
+
+
 class BatchIndices(_IndexBatchSamplerWrapper):
     """Only of this class does Lightning ask for `seen_batch_indices[batch]`."""
 

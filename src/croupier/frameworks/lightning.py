@@ -110,7 +110,7 @@ class SamplerCallback(Callback):
             loss.register_hook(torch.zeros_like)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-        self._end_batch()
+        self._end_batch(trainer)
         if self._settled_step != trainer.global_step:
             self._settle(trainer)
 
@@ -133,10 +133,11 @@ class SamplerCallback(Callback):
         is_filler = isinstance(loader, Tracked) and all(repeats_in(loader, number))
         self._restore_metrics = inside.keep_metrics(trainer) if is_filler else None
 
-    def _end_batch(self, *args: Any, **kwargs: Any) -> None:
+    def _end_batch(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         if self._restore_metrics:
             self._restore_metrics()
             self._restore_metrics = None
+        inside.count_in_floats(trainer)
 
     on_test_batch_start = on_validation_batch_start
     on_test_batch_end = on_validation_batch_end = _end_batch

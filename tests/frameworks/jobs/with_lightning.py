@@ -133,12 +133,14 @@ class Evaluated(L.LightningModule):
 
     def validation_step(self, batch):
         self.trial.receive(batch.tolist())
+        if self.trial.options.get("logged"):
+            self.log("mean", batch.float().mean(), batch_size=len(batch), sync_dist=True)
 
     test_step = predict_step = validation_step
 
 
-def evaluate(trial, stage, dataset, strategy, **seat):
-    sampler = cr.Sampler(cr.indices(dataset), batch_size=2, **seat)
+def evaluate(trial, stage, dataset, strategy, batch_size=2, **seat):
+    sampler = cr.Sampler(cr.indices(dataset), batch_size=batch_size, **seat)
     loader = DataLoader(dataset, batch_sampler=sampler, num_workers=trial.run.workers)
     trainer = L.Trainer(
         accelerator="cpu",
@@ -146,9 +148,11 @@ def evaluate(trial, stage, dataset, strategy, **seat):
         strategy=strategy,
         plugins=LightningEnvironment(),
         callbacks=[SamplerCallback()],
-        barebones=True,
+        logger=False,
+        enable_progress_bar=False,
     )
     getattr(trainer, stage)(Evaluated(trial), sampler.track(loader))
+    trial.note("logged", [value.item() for value in trainer.callback_metrics.values()])
 
 
 def train(trial):
@@ -157,6 +161,8 @@ def train(trial):
         with patch.dict(os.environ):
             L.seed_everything(0, workers=True)
             return evaluate(trial, "validate", Noise(), DDPStrategy())
+    if size := options.get("logged"):
+        return evaluate(trial, "validate", range(1, size + 1), DDPStrategy(), 1)
     if stage := options.get("model_parallel"):
         strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
         return evaluate(trial, stage, range(4), strategy, **options.get("seat", {}))
