@@ -34,12 +34,12 @@ bench: $(PEERS)/.peers
 # torch goes in first, so that nothing that depends on it picks another release.
 $(VENV)/.torch $(PEERS)/.torch:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -qq torch==2.13.0
+	$(@D)/bin/pip install -qq --no-compile torch==2.13.0
 	touch $@
 
 $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: $(VENV)/.torch pyproject.toml $(KERNELS)
 	@echo "Installing croupier[$*] into $(VENV)"
-	$(BIN)/pip install -qq -e ".[$*]"
+	$(BIN)/pip install -qq --no-compile -e ".[$*]"
 	touch $@
 
 $(PEERS)/.peers: $(PEERS)/.torch $(wildcard benchmarks/*peers*) $(KERNELS)

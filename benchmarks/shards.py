@@ -56,7 +56,8 @@ def write(folder, sizes, sample=6000):
 
 def ours(paths, index=None, storage_options=None, **options):
     data = shards.read(paths, index=index, storage_options=storage_options)
-    sampler = cr.Sampler(data.shuffle().batch(streaming.BATCH), split=cr.Split())
+    plan = data.shuffle().batch(streaming.BATCH * streaming.seat()[1])
+    sampler = cr.Sampler(plan, split=cr.Split())
     return Loader(data, sampler, collate_fn=list, seed=None, **options)
 
 
@@ -122,6 +123,14 @@ def speed_rows(folder, tables, tars):
     for name, target in zip([*works][2:7], (6, 6, 3, 0.6, 1), strict=True):
         yield Row(f"The same ÷ {name}", rates["parquet"] / rates[name], "≥", target)
     yield Row(f"{work}, indexed tars: ÷ `webdataset`", rates["tar"] / rates["`webdataset`"], "≥", 8)
+    for name in ("parquet", "Zephon", "`datasets` at its defaults", *[*works][-2:]):
+        ranks = []
+        for rank in range(8):
+            with streaming.as_rank(rank, 8):
+                ranks.append([len(step) for step in works[name]()])
+        steps, lost = [*map(len, ranks)], counts["parquet"] - sum(map(sum, ranks))
+        work = f"On 8 ranks, {name} ({min(steps)} to {max(steps)} steps): samples left out"
+        yield Row(work, lost, unit="")
 
 
 def remote_rows(folder, tables, tars):

@@ -17,6 +17,7 @@ import datasets
 import litdata
 import pyarrow.parquet as pq
 import webdataset
+from datasets.distributed import split_dataset_by_node
 from litdata.streaming import Cache
 from zephon import Pipeline
 from zephon.build_index import build_index
@@ -44,15 +45,26 @@ def pointed_at(options):
     )
 
 
+def seat():
+    """A rank and the number of ranks, from where croupier, webdataset and LitData look too."""
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+def as_rank(rank, ranks):
+    return mock.patch.dict(os.environ, RANK=f"{rank}", GLOBAL_RANK=f"{rank}", WORLD_SIZE=f"{ranks}")
+
+
 def with_datasets(paths, storage_options=None, **options):
     with tempfile.TemporaryDirectory() as cache:
         given = {"split": "train", "cache_dir": cache, "storage_options": storage_options}
         stream = datasets.load_dataset("parquet", data_files=paths, streaming=True, **given)
+        stream = split_dataset_by_node(stream, *seat()) if seat()[1] > 1 else stream
         yield from batches(stream.shuffle(seed=0, buffer_size=BUFFER, **options))
 
 
 def with_webdataset(urls):
-    return batches(webdataset.WebDataset(urls, shardshuffle=len(urls)).shuffle(BUFFER))
+    options = {"shardshuffle": len(urls), "nodesplitter": webdataset.split_by_node}
+    return batches(webdataset.WebDataset(urls, **options).shuffle(BUFFER))
 
 
 def with_zephon(folder):
@@ -68,7 +80,11 @@ def with_zephon(folder):
             shuffle_block_size=BUFFER,
         )
         caches = {"cache": {"enabled": True, "root": f"{cache}/shards"}}
-        pipeline = Pipeline(source).batch(BATCH, drop_last=False).options(io_options=caches)
+        pipeline = Pipeline(source).batch(BATCH, drop_last=False)
+        rank, ranks = seat()
+        pipeline = pipeline.options(
+            io_options=caches, global_rank=rank, world_size=ranks, aggregate_dir=cache
+        )
         with contextlib.closing(iter(pipeline)) as steps:
             yield from (step.records for step in steps)
 

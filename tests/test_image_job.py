@@ -11,13 +11,10 @@ JOB = Path(__file__).parents[1] / "examples" / "images"
 def test_it_ends_at_the_uninterrupted_weights_and_its_checkpoint_names_the_files():
     output = launch.run(1, JOB / "kill_and_resume.py")
     assert "The weights differ by at most" in output
-    for reads in re.findall(r", read (.*)", output):
-        counts = [
-            (int(blocks), int(times)) for blocks, times in re.findall(r"(\d+) blocks (\d+)×", reads)
-        ]
-        assert sum(blocks * times for blocks, times in counts) < 2 * sum(
-            blocks for blocks, _ in counts
-        )
+    assert "1 rank, uninterrupted, read 32 blocks 1×\n" in output
+    for run in ("killed at step 16", "resumed"):
+        once, twice = re.search(rf"{run}, read (\d+) blocks 1×, (\d+) blocks 2×\n", output).groups()
+        assert int(once) > int(twice)
     assert len(re.findall(r"s3://images/photos/\d+\.tar +\d+", output)) == 12
     assert len(re.findall(r"s3://images/scans/\d+\.parquet +\d+", output)) == 12
 

@@ -17,18 +17,19 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import s3fs
 import torch
+import torch._dynamo  # an optimizer needs it, and this way it is imported once for all ranks
 import torch.distributed as dist
 from PIL import Image
 from train import train
 
 from croupier import shards
 
-URL, FILES, ROWS = "s3://images", 24, 25  # the files of each source, and the rows of each file
+URL, FILES, ROWS = "s3://images", 16, 40  # the files of each source, and the rows of each file
 KILLED_AT, NEW_WEIGHTS = 16, {"photos": 3, "scans": 2}
 fork = multiprocessing.get_context("fork")
 
@@ -50,7 +51,7 @@ def serve(port, is_up):
 
 def upload():
     """Noisy red, green and blue pictures, stored by class."""
-    store, random = fsspec.filesystem("s3"), np.random.default_rng(0)
+    store, random = s3fs.S3FileSystem(), np.random.default_rng(0)
     store.mkdir(URL)
 
     def picture(label):

@@ -17,6 +17,7 @@ import croupier as cr
 from croupier import shards
 from croupier.frameworks.torch import Loader
 
+SIZE = 1008  # the samples of the run
 RAMP, REPLAN = 6, 12  # the steps at which the batch doubles, and at which the weights may change
 
 
@@ -33,7 +34,7 @@ def train(url, folder, *, workers=2, new_weights=None, after_step=lambda step: N
     paths = {"photos": f"{url}/photos/*.tar", "scans": f"{url}/scans/*.parquet"}
     data = shards.read(paths, transform=decode)
     sources = {name: data.shuffle(part, seed=0) for name, part in data.parts.items()}
-    even = cr.mix(sources, {"photos": 1, "scans": 1})
+    even = cr.mix(sources, {"photos": 1, "scans": 1}, size=SIZE)
     sampler = cr.Sampler(even.batch(24).then(even.batch(48), at=RAMP), split=cr.Split())
     loader = Loader(data, sampler, num_workers=workers)
 
@@ -53,7 +54,8 @@ def train(url, folder, *, workers=2, new_weights=None, after_step=lambda step: N
             optimizer.step()
             optimizer.zero_grad()
             if (step := loader.state_dict()["position"]) == REPLAN and new_weights:
-                sampler.replan(sampler.plan.then(cr.mix(sources, new_weights).batch(48), at=step))
+                new = cr.mix(sources, new_weights, size=SIZE).batch(48)
+                sampler.replan(sampler.plan.then(new, at=step))
             if dist.get_rank() == 0:
                 torch.save(
                     {name: each.state_dict() for name, each in parts.items()}, folder / "new.pt"
