@@ -40,8 +40,8 @@ def pair():
 
 def stream():
     corpora = [tokens.Corpus(np.zeros(n, "u2"), np.arange(0, n + 1, 10)) for n in (40_000, 20_000)]
-    data = tokens.Sequences(corpora, 16)
-    sources = [part.shuffle() for part in data.parts]
+    data = tokens.Sequences({"web": corpora[0], "code": corpora[1]}, 16)
+    sources = {name: part.shuffle() for name, part in data.parts.items()}
     main, anneal = (cr.mix(sources, weights, size=4 * 10**9) for weights in ([7, 3], [2, 8]))
     plan = main.batch(2).then(anneal.batch(4), at=10**8)
     return cr.Sampler(plan, split=cr.Split()), data
@@ -238,7 +238,7 @@ def test_a_dataset_supplies_the_rows():
 def test_a_changed_token_stream_of_any_size():
     shown = ask("plan --plan runs.py:stream --ranks 2 --plot a.png")
     assert (shown["samples"], shown["steps"], shown["padding"]) == (4 * 10**9, 105 * 10**7, None)
-    assert [each["name"] for each in shown["sources"]] == ["corpus 0", "corpus 1"]
+    assert [each["name"] for each in shown["sources"]] == ["web", "code"]
     assert shown["stages"][1]["sources"][1]["passes"] == pytest.approx(38e8 * 0.8 / 1250)
     exec(shown["python"], names := {})
     ranks = ask(f"show --plan runs.py:stream --ranks 2 --step {10**9}")["ranks"]

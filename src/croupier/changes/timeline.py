@@ -76,10 +76,6 @@ class Timeline(Plan):
         return self._count > 1
 
     @property
-    def last_change(self) -> Place:
-        return self.last.change.at
-
-    @property
     def order(self) -> OrderPlan | None:
         """The one whose epochs it batches, unless it is changed."""
         return self.base.order if isinstance(self.base, BatchPlan) and not self.is_changed else None

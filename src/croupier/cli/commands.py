@@ -17,7 +17,7 @@ from croupier.cli.script import from_options
 from croupier.cli.terminal import announce, say, say_json
 from croupier.reporting.extras import from_extra
 from croupier.reporting.presenting import Report
-from croupier.reporting.report import measure
+from croupier.reporting.report import report as measure
 from croupier.reporting.tables import grids
 from croupier.reporting.walk import timeline_of
 
@@ -61,12 +61,12 @@ def plan(
     columns, labels = (run.files.lengths, run.files.labels) if run.files else ([], None)
     facts = timeline_of(run.sampler).facts
     lengths = columns[0] if len(columns) == 1 else facts.limit.lengths
-    report = measure(run.sampler, None if facts.is_batched else lengths, labels, run.name)
+    report = measure(run.sampler, lengths=None if facts.is_batched else lengths, labels=labels)
     reports, fixed = {"this plan": report}, None
     if run.plain is not None and report.batches:
         announce("Comparing with fixed-size batches")
         size = _fixed_size(job, report) if facts.is_batched else job.batch_size
-        fixed = measure(seated(run.plain, job, batch_size=size), lengths, labels, run.name)
+        fixed = measure(seated(run.plain, job, batch_size=size), lengths=lengths, labels=labels)
         reports[f"fixed batches of {size}"] = fixed
     if plot:
         draw(reports, plot)

@@ -18,7 +18,6 @@ from croupier.cli.job import Job
 from croupier.cli.run import Run, manifests, sampler_line, seated
 from croupier.cli.terminal import announce
 from croupier.public import AnyPlan
-from croupier.tokens import Sequences
 
 _LOADERS = ("croupier.cli", "importlib", "runpy")  # whose frames lead to the user's
 
@@ -40,11 +39,8 @@ def from_function(job: Job) -> Run:
             f"--plan: the function returned {checks.show(result)}; return a plan or a Sampler, "
             "alone or as a pair with the dataset second"
         )
-    parts = dataset.parts if isinstance(dataset, Sequences) else []
-    named = parts.items() if isinstance(parts, dict) else enumerate(parts)
-    names = {part: f"corpus {name}" for name, part in named}
     files = manifests(job) if job.manifests else None
-    return Run(seated(made, job), lines, files, names, dataset=dataset)
+    return Run(seated(made, job), lines, files, dataset=dataset)
 
 
 @contextmanager

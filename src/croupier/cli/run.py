@@ -1,14 +1,12 @@
 """What the commands look at, and what the ways to make it share."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import croupier as cr
-from croupier._base.plan import Plan
 from croupier.cli.job import Job
 from croupier.cli.terminal import announce
 from croupier.manifests.files import Files
-from croupier.public import AnyPlan, wrap
+from croupier.public import AnyPlan
 from croupier.reporting.extras import from_extra
 
 
@@ -16,15 +14,8 @@ class Run(NamedTuple):
     sampler: cr.Sampler
     python: list[str]  # the lines that build it
     files: Files | None
-    parts: Mapping[Any, str] = {}  # each one's name
     plain: cr.Order | None = None  # whose fixed-size batches it is compared with
     dataset: Any = None
-
-    def name(self, source: Plan) -> str:
-        part: Plan | None = source
-        while part is not None and wrap(part) not in self.parts:
-            part = part.inner
-        return repr(source) if part is None else self.parts[wrap(part)]
 
 
 def manifests(job: Job, **columns: Any) -> Files:

@@ -34,10 +34,9 @@ def from_options(job: Job) -> Run:
     with warnings.catch_warnings(action="ignore"):  # of skipping, which the user asked for
         exec("\n".join(lines), made)
     lines = [*_reading(job, files, uses_lengths), *lines]
-    parts = dict(zip(cr.parts(files.sizes), job.manifests or [], strict=True))
     shuffled = cr.indices(files.size).shuffle(seed=job.seed or 0)
     plain = made.get("order") if files.labels is None else shuffled
-    return Run(seated(made["sampler"], job), lines, files, parts, plain)
+    return Run(seated(made["sampler"], job), lines, files, plain)
 
 
 def _require_distinct(files: Files) -> None:
@@ -76,7 +75,8 @@ def _building(job: Job, files: Files, uses_lengths: bool) -> list[str]:
     if job.balance_by is not None:
         order = f"cr.balanced(labels, seed={seed})"
     elif len(files.sizes) > 1:
-        lines = [f"sources = [part.shuffle(seed={seed}) for part in cr.parts({files.sizes})]"]
+        parts = f"cr.parts({dict(zip(job.manifests or [], files.sizes, strict=True))})"
+        lines = [f"sources = {{name: part.shuffle(seed={seed}) for name, part in {parts}.items()}}"]
         weights = job.weight and source_weights("--weight", job.weight, files.sizes).tolist()
         by_length = ["lengths=lengths"] * bool(job.weigh_lengths)
         order = call("cr.mix", "sources", *[repr(weights)] * bool(weights), *by_length, seed=seed)

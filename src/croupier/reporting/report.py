@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from croupier._base import arrays, checks
 from croupier._base.arrays import ArrayLike, Ints, Numbers
 from croupier._base.facts import Limit
-from croupier._base.plan import Plan
 from croupier._base.samples import as_array, require_entries
 from croupier.changes.timeline import Span, Timeline
 from croupier.plans.batches import BatchPlan, whole
@@ -52,13 +51,6 @@ def report(
         ValueError: The epoch is that long, and not lazy.
     """
     checks.instance("sampler", sampler, Sampler, "wrap the plan, as in cr.Sampler(plan)")
-    return measure(sampler, lengths, labels, repr)
-
-
-def measure(
-    sampler: Sampler, lengths: ArrayLike, labels: ArrayLike, name: Callable[[Plan], str]
-) -> Report:
-    """`report`, with other names for the sources."""
     lengths = None if lengths is None else arrays.amounts("lengths", lengths)
     classes = None if labels is None else arrays.labels("labels", labels)
     sampler = copy.copy(sampler)  # or else asking for world_size would settle it
@@ -67,14 +59,14 @@ def measure(
         spans = spans_of(plan, epoch)
         if not all(map(is_countable, spans)):
             raise too_long(size)
-        found = _outline(sampler, name, count)
+        found = _outline(sampler, count)
         return replace(found, samples=_counted(sampler, spans), labels=None if classes else [])
 
     walk, distinct, mates_kept = _walk_with_mates(sampler)
     spans, left_out = plan.spans(epoch), _left_out(plan, epoch)
     loads, fill = _loads_and_fill(walk, spans, sampler.options.split, lengths)
     return replace(
-        _with_costs(_outline(sampler, name, _listed), walk, loads),
+        _with_costs(_outline(sampler, _listed), walk, loads),
         samples=len(walk.samples),
         distinct=distinct,
         fill=fill,
@@ -86,12 +78,10 @@ def measure(
     )
 
 
-def _outline(
-    sampler: Sampler, name: Callable[[Plan], str], samples_of: Callable[[Span], int]
-) -> Report:
+def _outline(sampler: Sampler, samples_of: Callable[[Span], int]) -> Report:
     """The steps, sources and stages, which need no walk."""
     deal = sampler.deal(sampler.epoch)
-    draws = Draws(deal, name)
+    draws = Draws(deal)
     return Report(
         epoch=deal.epoch,
         world_size=deal.world_size,

@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 
 from croupier._base.arrays import Numbers
-from croupier._base.plan import Plan
 from croupier.changes.timeline import Span, Timeline
 from croupier.plans.batches import BySize
 from croupier.reporting.figures import Exposure, Shares, Stage
@@ -24,14 +23,14 @@ _SOURCE_WORK = 10  # counting one source's draws takes about as long as so many 
 class Draws:
     """Skipped items do not count."""
 
-    def __init__(self, deal: Deal, name: Callable[[Plan], str]) -> None:
+    def __init__(self, deal: Deal) -> None:
         self._deal, self._spans = deal, deal.plan.spans(deal.epoch)
         # Sources that carry one name on are one row, with the size of the last.
         names, sources = deal.plan.facts.names, deal.plan.facts.sources
         rows = {names.get(source, source): source for source in sources}
         self._sources, numbers = list(rows.values()), {key: at for at, key in enumerate(rows)}
         self._places = {source: numbers[names.get(source, source)] for source in sources}
-        self._names = [names.get(source) or name(source) for source in self._sources]
+        self._names = [names.get(source) or repr(source) for source in self._sources]
         self._counts = [_in_pieces(span, 1)[0] for span in self._spans]
 
     def totals(self) -> list[Exposure]:

@@ -33,7 +33,7 @@ class Cursor:
         self.handover: Handover | None = None  # while a tracked loader starts
         self.starts = 0  # of tracked loaders
         self.last = self._moved_to = Pass(0)  # the pass that began last, or the place moved to
-        self._checked_from = self.plan.last_change  # a resume may never come to earlier stages
+        self._checked_from = self.plan.last.change.at  # a resume may never reach earlier stages
         self.process = os.getpid()  # that made the sampler
         self._agreement = None if self.ranks.given else Agreement()
         self.stop = 0  # of the loop over `epochs`, while its body runs

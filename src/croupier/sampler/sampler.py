@@ -72,7 +72,7 @@ class Sampler:
             checks.optional_count("min_size", min_size, least=1, most=MAX_HELD),
             *Ranks(rank, world_size).given or (),
         )
-        options.check(timeline, timeline.last_change)
+        options.check(timeline, timeline.last.change.at)
         if remainder == "drop":  # a plan too short for one step should fail now
             options.deal(timeline, 0, 0, options.world_size or 1)
         self._cursor = Cursor(history, options)

@@ -28,7 +28,8 @@ def difference(saved: Line, ours: Line, alike: set[tuple[Line, Line]]) -> str:
                     inputs.append((path + f"{source}: " * (where != key), was, now))
                 elif was != now:
                     values = f"{_shown(was)} in the state, {_shown(now)} here"
-                    return f"{path}{a.name}'s {where} is {values}"
+                    name = a.name.replace("tokens._part", "the corpus")
+                    return f"{path}{name}'s {where} is {values}"
         waiting += reversed(inputs)
     alike |= seen
     return ""

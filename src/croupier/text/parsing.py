@@ -13,6 +13,7 @@ from croupier.text.writing import FORMAT
 
 MOST_CHARACTERS = 2**26
 PLANS = {"of", "order", "orders", "plans", "batches", "positions"}  # arguments that take plans
+_NO_PLANS = ("then", "skip", "Split")
 
 
 class Line:
@@ -56,15 +57,10 @@ class Text:
         if "call" not in entry:
             return self.changes.append(self._change(entry))
         label, name, inputs = entry.pop("id", None), entry.pop("call"), list[Line]()
-        if (
-            not isinstance(name, str)
-            or not operation_named(name)
-            or name in ("then", "skip", "Split")
-        ):
+        if not isinstance(name, str) or name in _NO_PLANS or not operation_named(name):
             raise ValueError(f"call is {checks.show(name)}, which is none of croupier's plans")
         if not isinstance(label, str) or label in self._lines:
             raise ValueError(f"id is {checks.show(label)}; give each call a string of its own")
-
         for key in sorted(PLANS & entry.keys()):
             if key == "positions" and isinstance(entry[key], list):
                 entry[key] = slice(*entry[key])
