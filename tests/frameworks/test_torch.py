@@ -1,5 +1,6 @@
 """The torch helpers. Run as a script, this file is the job of the multi-process test."""
 
+import pickle
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 import croupier as cr
+from croupier.frameworks._torch_ranks import _describe
 from croupier.frameworks.torch import (
     Loader,
     MicroBatches,
@@ -161,6 +163,11 @@ def check_the_meshes_of_accelerate(rank):
             mesh_rank(mesh, "dp_shards")
     with pytest.raises(TypeError, match="give the sampler no rank"):
         mesh_rank(ParallelismConfig(sp_size=4).build_device_mesh("cpu"), "dp")
+
+
+def test_ranks_compare_a_split_without_sending_its_lengths():
+    sampler = cr.Sampler(cr.indices(10**4).batch(8), split=cr.Split(range(10**4)))
+    assert len(pickle.dumps(_describe(sampler))) < 2000
 
 
 def test_collectives_and_meshes_on_four_ranks():
