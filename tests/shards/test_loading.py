@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from torch.utils.data import ConcatDataset, Subset
 
 import croupier as cr
 from croupier import shards
 from croupier.frameworks.torch import Loader, current_draw
+from croupier.sampler import reading
 from croupier.shards import _tar
 from tests.plans import flat, job
 from tests.shards import writers
@@ -169,6 +171,83 @@ def test_the_bytes_of_another_stores_blocks_are_judged_by_the_first():
     assert sorted(reads) == [*range(40)]
     with pytest.raises(ValueError, match="fewer lanes"):
         next(iter(loaded(data, cr.Sampler(data.shuffle(lanes=8).batch(8)), memory=10**5)))
+
+
+def test_all_ranks_judge_the_bytes_alike():
+    data = shards.Shards([8] * 40, lambda at: [bytes(999 if at < 20 else 1)] * 8)
+    for sampler in job(data.shuffle(lanes=8).batch(8), 2, **SPLIT):
+        with pytest.raises(ValueError, match="fewer lanes"):
+            next(iter(loaded(data, sampler, memory=20_000)))
+
+
+def test_a_rank_that_gets_no_step_reads_nothing():
+    data = shards.Shards([2], None.__eq__)
+    loader = loaded(data, cr.Sampler(data.shuffle(), rank=2, world_size=3, remainder="uneven"))
+    with pytest.raises(ValueError, match="has no next step"):
+        loader.peek()
+    assert list(loader) == []
+
+
+def test_a_full_shuffle_is_refused_though_no_block_comes_twice_in_sight(monkeypatch):
+    monkeypatch.setattr(reading, "_MOST_SAMPLES", 2000)
+    data = Store([1000] * 2000)
+    rows, options = cr.indices(data), {"rank": 0, "world_size": 64} | SPLIT
+    with pytest.raises(ValueError, match=r"200,000,000 bytes .* data\.shuffle"):
+        loaded(data, cr.Sampler(rows.shuffle().batch(64), **options), memory=10**7).peek()
+    uneven = cr.concat([rows[: 10**6 : 200], rows[10**6 :]])
+    for order in (data.shuffle(lanes=128), uneven, cr.mix([rows[:-9:100], rows[-9:]])):
+        assert loaded(data, cr.Sampler(order.batch(64), **options), memory=200_000).peek()
+
+
+def test_a_few_rows_of_a_large_plain_tar_are_read_by_themselves(monkeypatch):
+    monkeypatch.setattr(_tar, "BLOCK", 200_000)
+    data = shards.read(writers.tar("a", ROWS))
+    monkeypatch.setattr(_tar, "load", None)
+    sampler = cr.Sampler(cr.indices(data)[::95], batch_size=2)
+    assert list(loaded(data, sampler, memory=300_000)) == [ROWS[::95]]
+
+
+class Wrapper:
+    def __init__(self, data):
+        self.data = data
+
+    def __getitem__(self, index):
+        return self.data[index]
+
+
+class Batched(Wrapper):
+    def __getitems__(self, indices):
+        return self.data.__getitems__(indices)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Wrapper,
+        Batched,
+        lambda data: Subset(data, range(639, -1, -1)),
+        lambda data: Subset(
+            ConcatDataset([range(9), data, range(9)]), [*range(9, 639), 0, 657] * 2
+        ),
+    ],
+)
+def test_shards_within_another_dataset_are_read_as_well(wrap):
+    dataset, order = wrap(data := Store([10] * 64)), Store([10] * 64).shuffle(lanes=16)
+    steps = list(loaded(dataset, cr.Sampler(order.batch(16)), memory=30_000))
+    assert len(data.reads) <= 64
+    assert flat(steps) == [dataset[index] for index in order.tolist()]
+    assert list(loaded(dataset, cr.Sampler(order.batch(16)), num_workers=1)) == steps
+    with pytest.raises(ValueError, match=r"data\.shuffle"):
+        loaded(dataset, cr.Sampler(cr.indices(640).shuffle()), memory=30_000).peek()
+
+
+def test_a_subset_keeps_each_draws_seed():
+    data = shards.read(writers.parquet("a", ROWS), transform=augment)
+    steps = [
+        list(loaded(each, cr.Sampler(data.shuffle().batch(8)), seed=0))
+        for each in (data, Subset(data, range(96)))
+    ]
+    assert steps[0] == steps[1]
 
 
 @pytest.mark.parametrize("write", writers.EACH)

@@ -2,12 +2,14 @@
 
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
+from torch.utils.data import ConcatDataset, Subset
 
 from croupier._base.arrays import Ints
 from croupier._base.samples import in_chunks
@@ -15,24 +17,42 @@ from croupier.sampler.passes import Handover
 from croupier.sampler.reading import reading
 
 Held: TypeAlias = dict[int, Future[Any]]  # blocks that are read, or being read
+View: TypeAlias = tuple[Any, Callable[[Ints], Ints]]  # a `Shards`, and the rows of given indices
 _AHEAD = 32  # blocks, and as many again as are open, since equal ones all end together
+
+
+def shards_in(dataset: Any) -> View | None:
+    """Its largest. A wrapper of the same length is taken to keep the indices; if it does not, it
+    still gets the rows that it asks for, since rows are held by their own numbers."""
+    if hasattr(type(dataset), "holding"):
+        return dataset, np.asarray
+    if isinstance(dataset, Subset) and (view := shards_in(dataset.dataset)):
+        return view[0], lambda at: view[1](np.array([dataset.indices[i] for i in at], np.int64))
+    if isinstance(dataset, ConcatDataset):
+        sizes = [length_hint(each) * hasattr(type(each), "holding") for each in dataset.datasets]
+        start = [0, *dataset.cumulative_sizes][part := int(np.argmax(sizes))]
+        return (dataset.datasets[part], lambda at: at - start) if any(sizes) else None
+    for data in getattr(dataset, "__dict__", {}).values():
+        if hasattr(type(data), "holding") and length_hint(dataset, len(data)) == len(data):
+            return data, np.asarray
+    return None
 
 
 class Blocks:
     """It looks far ahead in the steps, and drops a block once it sees no more use for it.
     If memory runs short, the one that is needed last gives way."""
 
-    def __init__(self, data: Any, steps: Handover, memory: int, spare: Held) -> None:
+    def __init__(self, view: View, steps: Handover, memory: int, spare: Held) -> None:
         """It takes over the `spare` blocks, and leaves its own there for the steps of a replan."""
-        self._data, self._steps, self._memory, self._spare = data, steps, memory, spare
+        (self._data, self._rows_of), self._steps, self._memory = view, steps, memory
         self._held: Held = {block: spare.pop(block) for block in [*spare]}
-        self._starts, self._used = np.array(data.block_starts), 0
+        self._starts, self._spare = np.array(self._data.block_starts), spare
         self._uses: dict[int, deque[int]] = {}  # the steps in sight that need each block
         self._coming = OrderedDict[int, None]()  # those yet to be asked for, in the order of need
         self._open: dict[int, Any] = {}  # the rows of those that have been drawn from
 
     def __iter__(self) -> Generator[tuple[Any, dict[int, Any]], None, None]:
-        """Each step, and its rows by index. One that is to be read by itself is None."""
+        """Each step, and its rows by number. One that is to be read by itself is None."""
         data, memory, held = self._data, self._memory, self._held
         sizes = self._checked(self._guess() if data.block_bytes is None else data.block_bytes)
         self._sizes, self._used = sizes.tolist(), int(sizes[[*held]].sum())
@@ -42,24 +62,25 @@ class Blocks:
         fit = memory // int(4 * sizes.max() or 1) + 1  # decoding takes memory of its own
         self._pool = ThreadPoolExecutor(min(fit, _AHEAD if data.is_remote else 4), "croupier")
         try:
-            for number, (step, blocks) in enumerate(self._sighted(horizon)):
+            for number, (step, rows) in enumerate(self._sighted(horizon)):
                 for block in () if number else held.keys() - self._uses.keys():
                     self._drop(block)
-                yield step, self._rows(_flat(step), blocks)
+                yield step, self._take(rows)
         finally:
             self._pool.shutdown(cancel_futures=True)
             self._open, self._held = {}, {}
-            for block, read in held.items():
-                if not (read.cancelled() or read.exception()):
+            for block, read in held.items():  # a forked worker has reads that will never end
+                if read.done() and not (read.cancelled() or read.exception()):
                     self._spare[block] = read
 
     def _sighted(self, horizon: int) -> Iterator[tuple[Any, Ints]]:
-        """Each step and its samples' blocks, once the uses of so many later samples are known."""
+        """Each step and its rows, once the uses of so many later samples are known."""
         sight, seen = deque[tuple[Any, Ints]](), 0
         for number, step in enumerate(self._steps):
-            sight.append((step, blocks := self._blocks_of(_flat(step))))
-            seen += len(blocks)
-            for block in filter(self._sizes.__getitem__, dict.fromkeys(blocks.tolist())):
+            sight.append((step, rows := self._rows_of(_flat(step))))
+            seen += len(rows)
+            blocks = dict.fromkeys(self._blocks_of(self._own(rows)).tolist())
+            for block in filter(self._sizes.__getitem__, blocks):
                 if block not in self._uses and block not in self._held:
                     self._coming[block] = None
                 self._uses.setdefault(block, deque()).append(number)
@@ -68,25 +89,30 @@ class Blocks:
                 yield sight.popleft()
         yield from sight
 
-    def _blocks_of(self, indices: Any) -> Any:
-        return self._starts.searchsorted(indices, side="right") - 1
+    def _own(self, rows: Ints) -> Ints:
+        """Less those of a `ConcatDataset`'s other parts."""
+        return rows.compress((rows >= 0) & (rows < self._starts[-1]))
 
-    def _rows(self, indices: list[int], blocks: Ints) -> dict[int, Any]:
+    def _blocks_of(self, rows: Any) -> Any:
+        return self._starts.searchsorted(rows, side="right") - 1
+
+    def _take(self, rows: Ints) -> dict[int, Any]:
         """Open blocks come first, since some may end and make room."""
-        rows, wanted, opened = dict.fromkeys(indices), defaultdict(list), self._open
-        for block, index in zip(blocks.tolist(), indices, strict=True):
-            wanted[block].append(index)
+        rows, wanted, opened = self._own(rows), defaultdict(list), self._open
+        for block, row in zip(self._blocks_of(rows).tolist(), rows.tolist(), strict=True):
+            wanted[block].append(row)
+        taken = dict.fromkeys(rows.tolist())
         for block in sorted(filter(self._sizes.__getitem__, wanted), key=lambda b: b not in opened):
             if block not in opened:
                 self._wait_for(block)
-            for index in wanted[block]:
-                rows[index] = opened[block][index - self._data.block_starts[block]]
+            for row in wanted[block]:
+                taken[row] = opened[block][row - self._data.block_starts[block]]
             (uses := self._uses[block]).popleft()
             if not uses:
                 del self._uses[block]
                 self._drop(block)
         self._ask_ahead()
-        return rows
+        return taken
 
     def _wait_for(self, block: int) -> None:
         if block not in self._held:
@@ -113,9 +139,9 @@ class Blocks:
         self._used -= self._sizes[block]
 
     def _guess(self) -> Any:
-        """Each block's bytes, from some rows of the first that is needed."""
-        steps, counts = self._steps, np.diff(self._starts)
-        block = int(self._blocks_of(_flat(steps.deal.step(steps.first, steps.rank))[0]))
+        """Each block's bytes, from some rows of rank 0's first, so that all ranks guess alike."""
+        first = self._rows_of(_flat(self._steps.deal.step(self._steps.first, 0)))[0]
+        block, counts = int(self._blocks_of(first % len(self._data))), np.diff(self._starts)
         if block not in self._held:
             rows, self._held[block] = self._data.load(block), Future()
             self._held[block].set_result(rows)
@@ -126,23 +152,25 @@ class Blocks:
     def _checked(self, sizes: Ints) -> Ints:
         """With 0 for blocks whose rows are to be read singly. All ranks come to the same end."""
         data, deal, memory = self._data, self._steps.deal, self._memory
-
-        def need() -> int:
-            return reading(deal, self._steps.first, self._starts, sizes).memory
-
-        if sizes.sum() <= memory or (sizes.max() <= memory and need() <= memory):
+        if sizes.sum() <= memory:
             return sizes
-        sizes = sizes * [not data.is_seekable(block) for block in range(len(sizes))]
+        found = reading(deal, self._steps.first, self._starts, sizes, self._rows_of)
+        if max(sizes.max(), found.memory) <= memory and found.used > 1 / 32:
+            return sizes
+        if any(is_seekable := [*map(data.is_seekable, range(len(sizes)))]):
+            sizes = np.where(is_seekable, 0, sizes)
+            found = reading(deal, self._steps.first, self._starts, sizes, self._rows_of)
         for piece in in_chunks(deal.plan.samples()) if sizes.max() > memory else ():
-            for index in piece[(taken := sizes[self._blocks_of(piece)]) > memory]:
+            rows = self._own(self._rows_of(piece))
+            for row in rows[sizes[self._blocks_of(rows)] > memory]:
                 raise ValueError(
-                    f"memory is {memory:,}, but a block of {data.locate(index)[0]} takes "
-                    f"{taken[taken > memory][0]:,} bytes; raise memory, or write smaller blocks"
+                    f"memory is {memory:,}, but a block of {data.locate(row)[0]} takes "
+                    f"{sizes[self._blocks_of(row)]:,} bytes; raise memory, or write smaller blocks"
                 )
-        if sizes.sum() > memory and (needed := need()) > memory:
+        if found.memory > memory:
             raise ValueError(
-                f"memory is {memory:,}, but this plan has {needed:,} bytes of blocks open on a "
-                "rank, and would read them again and again; shuffle with data.shuffle, give that "
+                f"memory is {memory:,}, but this plan has {found.memory:,} bytes of blocks open on "
+                "a rank, and would read them again and again; shuffle with data.shuffle, give that "
                 "fewer lanes, or raise memory"
             )
         return sizes
@@ -154,7 +182,6 @@ def _bytes(value: Any) -> int:
     return own + (sum(map(_bytes, parts)) if isinstance(value, dict | list | tuple) else 0)
 
 
-def _flat(step: Any) -> list[int]:
-    if not isinstance(step, list):
-        return [step]
-    return [*chain(*step)] if isinstance(step[0], list) else step
+def _flat(step: Any) -> Ints:
+    is_nested = isinstance(step, list) and isinstance(step[0], list)
+    return np.array([*chain(*step)] if is_nested else step, np.int64, ndmin=1)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate, defau
 from croupier._base import checks, seeds
 from croupier._base.samples import first_beyond
 from croupier.changes.timeline import Timeline
-from croupier.frameworks._blocks import Blocks, Held
+from croupier.frameworks._blocks import Blocks, Held, shards_in
 from croupier.frameworks._torch_reader import Job, Reader, generators_kept, stacked
 from croupier.orders.streams import STRIDE
 from croupier.sampler.passes import Handover
@@ -156,8 +156,8 @@ class _Jobs:
         done = self._sampler.deal(deal.epoch).steps - deal.steps
         ending, self.ending = self.ending, ExitStack()
         read: Iterator[tuple[Any, Any]] = zip(steps, repeat(None))
-        if hasattr(type(data := self._reader.dataset), "holding"):
-            blocks = Blocks(data, steps, self.memory, self.spare)
+        if steps.first < deal.steps_of(rank) and (view := shards_in(self._reader.dataset)):
+            blocks = Blocks(view, steps, self.memory, self.spare)
             read = ending.enter_context(closing(iter(blocks)))
         for step, (indices, rows) in enumerate(read, steps.first):
             copies = deal.copies(step, rank) if is_seeded else []

@@ -13,6 +13,7 @@ import torch
 from torch.utils.data import StackDataset, Subset, default_collate, get_worker_info
 
 from croupier._base import seeds
+from croupier.frameworks._blocks import shards_in
 
 
 class Draw(NamedTuple):
@@ -46,7 +47,7 @@ class Reader:
     worker_init_fn: Callable[[int], None] | None
 
     def __post_init__(self) -> None:
-        self._reads_many = _reads_many(self.dataset) and not hasattr(type(self.dataset), "holding")
+        self._reads_many = _reads_many(self.dataset)
 
     def start_worker(self, worker: int) -> None:
         object.__setattr__(get_worker_info(), "dataset", self.dataset)
@@ -54,8 +55,8 @@ class Reader:
             self.worker_init_fn(worker)
 
     def __getitem__(self, job: Job) -> Any:
-        if rows := job[5]:
-            with self.dataset.holding(rows):
+        if (rows := job[5]) and (view := shards_in(self.dataset)):
+            with view[0].holding(rows):
                 return self[*job[:5], None]
         if self.seed is None or get_worker_info():
             return self._step(job)
@@ -141,4 +142,5 @@ def _reads_many(dataset: Any) -> bool:
     owner = next(c for c in type(dataset).__mro__ if {"__getitem__", "__getitems__"} & {*vars(c)})
     if owner is Subset:
         return _reads_many(dataset.dataset)
-    return owner is not StackDataset and bool(vars(owner).get("__getitems__"))
+    is_loop = owner is StackDataset or hasattr(type(dataset), "holding")
+    return not is_loop and bool(vars(owner).get("__getitems__"))

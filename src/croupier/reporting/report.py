@@ -104,7 +104,7 @@ def _reading(deal: Deal) -> dict[str, Any]:
     )
     for each in orders:
         sizes[np.searchsorted(starts, each.blocks[:-1])] = each.block_bytes if is_known else 1
-    reads, memory = reading(deal, 0, starts, sizes)
+    reads, memory, _ = reading(deal, 0, starts, sizes)
     return {"reads": reads, "memory": memory if is_known else None} if reads else {}
 
 

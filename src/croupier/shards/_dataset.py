@@ -137,7 +137,8 @@ class Shards(Claimed):
         return self.transform(row) if self.transform else row
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
-        with self.holding(dict.fromkeys(indices := [*map(operator.index, indices)])):
+        (owner, held), indices = _held.get(), [*map(operator.index, indices)]
+        with self.holding({index: held.get(index) if owner is self else None for index in indices}):
             return [self[index] for index in indices]
 
     @contextlib.contextmanager

@@ -104,7 +104,7 @@ class _Files(Shards):
         self.block_bytes = np.array([size for each in found for size in each["bytes"]], np.int64)
         self.is_remote = any(is_url(each["file"][0]) for each in found)
         self._firsts = [0, *itertools.accumulate(len(each["rows"]) for each in found)]
-        self._most_cached = int(np.clip(_CACHED // self.block_bytes.max(initial=1), 1, 64))
+        self._most_cached = int(np.clip(_CACHED // self.block_bytes.max(initial=1), 1, 512))
         self._file = functools.cache(lambda at: open_file(found[at]["file"], options))
 
     @property

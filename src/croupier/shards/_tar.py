@@ -142,7 +142,8 @@ def _members(stream: Any, stop: int = -1, checks: bool = False) -> Iterator[Memb
         if header == _END:  # another tar may follow
             continue
         if checks and not _is_sound(header):
-            raise ValueError(f"it has no tar's header at byte {place - 512:,}")
+            hint = "; only gzip, bzip2 and xz are undone" * (place == 512)
+            raise ValueError(f"it has no tar's header at byte {place - 512:,}{hint}")
         kind, size = header[156], header[124:136]
         size = int.from_bytes(size[1:]) if size[0] == 128 else int(size.strip(b" \0") or b"0", 8)
         if kind in b"xL":  # the next member's long name or size, as POSIX and GNU write them
