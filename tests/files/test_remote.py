@@ -15,6 +15,7 @@ from torch.utils.data import ConcatDataset, DataLoader
 import croupier as cr
 from croupier import shards, tokens
 from croupier._files import file, store
+from croupier.frameworks.torch import Loader
 from tests.s3 import SECRET
 from tests.shards import writers
 from tests.tokens import files
@@ -91,6 +92,15 @@ def test_a_batch_is_fetched_together(both, s3):
         data = shards.read([data.locate(8)[0]] * 6, storage_options=s3.options)
     s3.set(delay=0.3)
     data.__getitems__(range(0, 48, 2) if len(data) == 48 else range(len(local)))
+    assert s3.counts()["most_at_once"] > 6
+
+
+def test_a_loader_fetches_token_sequences_together(s3):
+    local = token_files(".", None)
+    data = token_files(None, s3.put("."), storage_options=s3.options)
+    loader = Loader(data, cr.Sampler(data.parts[0], batch_size=len(data)))
+    s3.set(delay=0.1)
+    assert plain(loader) == plain(DataLoader(local, batch_size=len(local)))
     assert s3.counts()["most_at_once"] > 6
 
 
