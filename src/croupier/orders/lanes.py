@@ -19,7 +19,7 @@ from croupier._base.exact import offsets_of
 from croupier.plans.order import OrderPlan, Rereading, within
 from croupier.public import Order, order_of
 
-_STRETCH = 16  # blocks that a rank gets side by side, at least: others read those at the ends too
+_REGION = 16  # blocks that a rank gets side by side, at least: others read those at the ends too
 
 
 def in_lanes(
@@ -41,7 +41,7 @@ def in_lanes(
     call.notes = {"row_bytes": row_bytes} if row_bytes else {}
     edges = checks.count("start", start) + offsets_of(_numbers(blocks))
     sizes = np.diff(edges) * _numbers(row_bytes) if row_bytes or not blocks else None
-    return Order(Lanes(call, source, edges, sizes, seed, lanes, window))
+    return Order(Lanes(call, source, edges, sizes))
 
 
 operation(in_lanes, "shards.shuffle")
@@ -91,53 +91,48 @@ class Stored:
         return np.searchsorted(self._listed, samples)
 
 
-def turns(count: int, *, is_sobol: bool = False) -> Ints:
+def spread(count: int, *, is_sobol: bool = False) -> Ints:
     """Bit-reversed numbers, of which any run is evenly spread; or Sobol's second coordinate."""
     points, step = np.zeros(1, np.int64), 2**61
     while len(points) < count:
-        points, step = np.append(points, points ^ step), step >> 1 ^ step * is_sobol
+        points = np.append(points, points ^ step)
+        step = (step >> 1) ^ (step if is_sobol else 0)
     return points[:count]
 
 
 class _Shelf(NamedTuple):
-    """An epoch's pieces, with those of each lane shuffled."""
+    """An epoch's pieces, with those of each lane shuffled. A spot counts its rows."""
 
-    starts: Ints
-    origins: Ints  # the place of each one's first row
-    windows: Ints  # where each starts
-    decks: Ints  # for each window, what its shuffle is drawn by
+    starts: Ints  # each piece's first spot
+    origins: Ints  # each piece's first place
+    windows: Ints  # each window's first spot
+    decks: Ints  # each window's first row, which keys its shuffle
 
 
 class Lanes(Rereading):
-    """Position `p` is a turn of the lane in seat `p % count`.
+    """Position `p` is a turn of the lane in seat `p % count`. Lanes are numbered as stored.
 
     The seats are bit-reversed in the sequence in which ranks get them, and follow Sobol's sequence
     in storage. So a run of turns is spread over ranks and data, and a rank's lanes over the data.
     """
 
-    def __init__(
-        self,
-        call: Call,
-        order: OrderPlan,
-        blocks: Ints,
-        block_bytes: Ints | None,
-        seed: seeds.Seed,
-        lanes: int,
-        window: int,
-    ) -> None:
+    def __init__(self, call: Call, order: OrderPlan, blocks: Ints, sizes: Ints | None) -> None:
         super().__init__(call, order.size, order, same_samples=True, lanes=(self,))
-        self.blocks, self.block_bytes, self._seed, self._window = blocks, block_bytes, seed, window
+        self.blocks, self.block_bytes = blocks, sizes
+        self._seed, self._window = call.option("seed"), call.option("window")
         self._rows, self._shelves = Stored(order), LastEpoch[_Shelf]()
-        cuts = np.unique(self._rows.before(blocks))
-        self.count = count = max(min(lanes, self.size), 1)
-        seats, stretches = np.arange(count), 1 << ((len(cuts) - 1) // _STRETCH >> 1).bit_length()
-        sizes = self.size // count + (seats < self.size % count)
-        self._seats = np.lexsort((turns(count), turns(count, is_sobol=True)[seats % stretches]))
-        self._edges, by_rank = offsets_of(sizes[self._seats]), np.argsort(turns(count))
-        self._firsts = self._edges[np.argsort(self._seats)]
-        self._shifts = (offsets_of(sizes[by_rank])[np.argsort(by_rank)] - self._firsts)[self._seats]
+        self.count = count = max(min(call.options["lanes"], self.size), 1)
+        seats, cuts = np.arange(count), np.unique(self._rows.before(blocks))
+        rows = self.size // count + (seats < self.size % count)  # of each seat
+        regions = power_of_two((len(cuts) - 1) // _REGION)
+        self._seats = np.lexsort((spread(count), spread(count, is_sobol=True)[seats % regions]))
+        self._edges = offsets_of(rows[self._seats])
+        self._firsts = self._edges[np.argsort(self._seats)]  # each seat's first place
+        by_rank = np.argsort(spread(count))
+        first_keys = offsets_of(rows[by_rank])[np.argsort(by_rank)]
+        self._to_key = (first_keys - self._firsts)[self._seats]  # from a place in each lane
         self._pieces = np.union1d(cuts, self._edges)
-        self.most_open = int(np.diff(self._pieces).max(initial=0)) * window  # rows of a lane
+        self.most_open = int(np.diff(self._pieces).max(initial=0)) * self._window  # rows of a lane
 
     def _shelve(self, epoch: int) -> _Shelf:
         """A block's turn follows from where it lies, so its pieces come at about the same time,
@@ -152,30 +147,30 @@ class Lanes(Rereading):
         return _Shelf(starts, origins, windows, self._rows.at(origins[opens]))
 
     def take(self, positions: Ints, epoch: int) -> Ints:
-        shelf = self._shelves.get(epoch, self._shelve)
-        wanted = self._firsts[positions % self.count] + positions // self.count
-        slots = np.argsort(wanted)  # so that the kernel sets up each window's shuffle once
-        window = _run_of(shelf.windows, wanted := wanted[slots])
+        shelf, key = self._shelves.get(epoch, self._shelve), seeds.key(self._seed, "rows", epoch)
+        spots = self._firsts[positions % self.count] + positions // self.count
+        slots = np.argsort(spots)  # so that the kernel sets up each window's shuffle once
+        window = _run_of(shelf.windows, spots := spots[slots])
         start, stop = shelf.windows[window], shelf.windows[window + 1]
-        key = seeds.key(self._seed, "rows", epoch)
-        moved = start + _kernels.draw_cards(key, shelf.decks[window], stop - start, wanted - start)
-        piece = _run_of(shelf.starts, moved)
-        wanted[slots] = self._rows.at(shelf.origins[piece] + moved - shelf.starts[piece])
-        return wanted
+        spots = start + _kernels.draw_cards(key, shelf.decks[window], stop - start, spots - start)
+        piece, rows = _run_of(shelf.starts, spots), np.empty_like(spots)
+        rows[slots] = self._rows.at(shelf.origins[piece] + spots - shelf.starts[piece])
+        return rows
 
     def find(self, sample: int, epoch: int, positions: range) -> Iterable[int]:
-        shelf = self._shelves.get(epoch, self._shelve)
+        """`take`, backwards."""
+        shelf, key = self._shelves.get(epoch, self._shelve), seeds.key(self._seed, "rows", epoch)
         for place in range(*self._rows.before(np.array([sample, sample + 1], np.int64))):
             piece = np.where(shelf.origins <= place, shelf.origins, -1).argmax()
-            moved = shelf.starts[piece] + place - shelf.origins[piece]
-            window, lane = _run_of(shelf.windows, moved), _run_of(self._edges, place)
+            spot = shelf.starts[piece] + place - shelf.origins[piece]
+            window, lane = _run_of(shelf.windows, spot), _run_of(self._edges, place)
             start, stop = shelf.windows[window : window + 2]
-            [deck] = _kernels.hashes(seeds.key(self._seed, "rows", epoch), [shelf.decks[window]])
-            moved = _kernels.position_of(_kernels.hashes(deck, [0])[0], stop - start, moved - start)
-            turn = start + moved - self._edges[lane]
-            yield from within(positions, [int(turn * self.count + self._seats[lane])])
+            [deck] = _kernels.hashes(_kernels.hashes(key, [shelf.decks[window]])[0], [0])
+            spot = start + _kernels.position_of(deck, stop - start, spot - start)
+            position = (spot - self._edges[lane]) * self.count + self._seats[lane]
+            yield from within(positions, [int(position)])
 
-    def held(self, samples: Ints) -> tuple[Ints, Ints]:
+    def among(self, samples: Ints) -> tuple[Ints, Ints]:
         """The slots of those that it holds, and their places."""
         slots = np.flatnonzero((samples >= self.blocks[0]) & (samples < self.blocks[-1]))
         places = self._rows.before(samples[slots])
@@ -183,18 +178,19 @@ class Lanes(Rereading):
         return slots[is_own], places[is_own]
 
     def keys(self, places: Ints) -> Any:
-        return (places + self._shifts[_run_of(self._edges, places)]) / self.size
+        return (places + self._to_key[_run_of(self._edges, places)]) / self.size
 
     def windows(self, places: Ints) -> Ints:
         """Numbers the windows of any run of its draws, such as a mix or a change leaves of it.
         One ends where its lane has no piece open that will soon be drawn from again."""
         by_lane = np.argsort(_run_of(self._edges, places).astype(np.uint16), kind="stable")
         pieces = _run_of(self._pieces, places[by_lane]).astype(np.int32)
-        draws, reach = _kernels.group(pieces, len(self._pieces))[0], np.arange(len(places))
+        draws = _kernels.group(pieces, len(self._pieces))[0]
         goes_on = (np.diff(pieces[draws]) == 0) & (np.diff(draws) < self.most_open)
+        reach = np.arange(len(places))  # the next draw from the same piece, or else itself
         reach[draws[:-1][goes_on]] = draws[1:][goes_on]
         is_last = np.maximum.accumulate(reach) == np.arange(len(places))
-        reach[by_lane] = np.cumsum(is_last) - is_last
+        reach[by_lane] = np.cumsum(is_last) - is_last  # in place: it is as long as an epoch
         return reach
 
 
@@ -202,9 +198,13 @@ def keys_of(orders: Sequence[Lanes], samples: Ints) -> Numbers:
     """What ranks get samples by: from 0 to 1 through each order's lanes, and 1 outside them."""
     keys = np.ones(len(samples))
     for order in orders:
-        slots, places = order.held(samples)
+        slots, places = order.among(samples)
         keys[slots] = order.keys(places)
     return keys
+
+
+def power_of_two(most: int) -> int:
+    return 1 << max(most.bit_length() - 1, 0)
 
 
 def _run_of(edges: Ints, values: Any) -> Any:

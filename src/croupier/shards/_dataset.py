@@ -20,7 +20,7 @@ from croupier._base.claims import Claim, Claimed, require_dataset
 from croupier._base.seeds import Seed
 from croupier._files.index import digest
 from croupier._files.store import together
-from croupier.orders.lanes import Stored, in_lanes, text_of
+from croupier.orders.lanes import Stored, in_lanes, power_of_two, text_of
 from croupier.orders.sources import indices
 from croupier.public import Order, order_of, with_claims
 
@@ -85,16 +85,17 @@ class Shards(Claimed):
         require_dataset(source.facts.claims, self)
         if (before := rows.before(starts))[-1] < source.size:
             raise ValueError(f"order draws index {rows.at(before[-1])}, but the data is {self}")
-        used, sizes = np.flatnonzero(np.diff(before)), np.diff(starts)
+        # It knows only the sources and the span of blocks that it draws from, so more may be added.
         claims = [it for it in self.claims() if np.ptp(rows.before(np.array([it.start, it.stop])))]
+        sizes, used = np.diff(starts), np.flatnonzero(np.diff(before))
         span = np.flatnonzero((before[1:] > 0) & (before[:-1] < source.size) & (sizes > 0))
-        most, row_bytes = min(len(used) // 4, 256), ""
+        most_lanes, row_bytes = min(len(used) // 4, 256), ""
         if self.block_bytes is not None:
             row_bytes = text_of(-(-self.block_bytes[span] // sizes[span]))
-            totals = np.sort(self.block_bytes[used])[::-1].cumsum() * len(self.claims())
-            for fit in np.flatnonzero(totals >= 2**31 * len(claims))[:1].tolist():
-                most = min(most, fit // checks.count("window", window, least=1))
-        lanes = 1 << (most >> 1).bit_length() if lanes is None else lanes
+            totals = np.sort(self.block_bytes[used])[::-1].cumsum()  # of the largest blocks
+            if (fit := int((totals * len(self.claims()) < 2**31 * len(claims)).sum())) < len(used):
+                most_lanes = min(most_lanes, fit // checks.count("window", window, least=1))
+        lanes = power_of_two(most_lanes) if lanes is None else lanes
         blocks = int(starts[span[:1]].sum()), text_of(sizes[span])
         made = in_lanes(order, *blocks, seed=seed, lanes=lanes, window=window, row_bytes=row_bytes)
         return with_claims(made, claims)
