@@ -323,3 +323,21 @@ def test_a_batch_reads_through_a_subclass():
             return -super().__getitem__(index)["n"]
 
     assert all_of(Negated([3], numbers)) == [0, -1, -2]
+
+
+def test_a_transform_may_change_its_row_at_any_depth():
+    def shifted(row):
+        row["objects"]["boxes"][0][0] += 1
+        return row["objects"]
+
+    path = parquet("a", [{"image": bytes(9000), "objects": {"boxes": [[0, 5]]}}])
+    data = shards.read(path, transform=shifted)
+    assert [*data.__getitems__([0, 0]), data[0]] == [{"boxes": [[1, 5]]}] * 3
+
+
+def test_a_folders_summary_of_footers_has_no_rows():
+    footer = pq.read_metadata(path := parquet("part", ROWS))
+    footer.set_file_path(path.name)
+    pq.write_metadata(pq.read_schema(path), "_metadata", metadata_collector=[footer])
+    Path("_SUCCESS").touch()
+    assert all_of(shards.read("*")) == ROWS

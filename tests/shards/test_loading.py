@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from torch.utils.data import ConcatDataset, Subset
 
 import croupier as cr
@@ -225,7 +226,7 @@ class Batched(Wrapper):
     [
         Wrapper,
         Batched,
-        lambda data: Subset(data, range(639, -1, -1)),
+        lambda data: Subset(data, torch.arange(640).flip(0)),
         lambda data: Subset(
             ConcatDataset([range(9), data, range(9)]), [*range(9, 639), 0, 657] * 2
         ),

@@ -153,7 +153,7 @@ class Lanes(Rereading):
         window = _run_of(shelf.windows, spots := spots[slots])
         start, stop = shelf.windows[window], shelf.windows[window + 1]
         spots = start + _kernels.draw_cards(key, shelf.decks[window], stop - start, spots - start)
-        piece, rows = _run_of(shelf.starts, spots), np.empty_like(spots)
+        piece, rows = _run_of(shelf.starts, spots), np.empty(len(spots), np.int64)
         rows[slots] = self._rows.at(shelf.origins[piece] + spots - shelf.starts[piece])
         return rows
 

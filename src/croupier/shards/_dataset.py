@@ -25,6 +25,7 @@ from croupier.orders.sources import indices
 from croupier.public import Order, order_of, with_claims
 
 Transform: TypeAlias = Callable[[Any], Any] | None
+_FIXED = {bytes, str, int, float}
 _held: ContextVar[tuple[object, Any]] = ContextVar("held", default=(None, ()))
 
 
@@ -133,9 +134,9 @@ class Shards(Claimed):
 
     def __getitem__(self, index: SupportsIndex) -> Any:
         owner, rows = _held.get()
-        row = rows[index] if owner is self and index in rows else self._rows([index])[0]
-        row = copy.copy(row)  # a transform may change it, and its block may still be held
-        return self.transform(row) if self.transform else row
+        is_held = owner is self and (index := operator.index(index)) in rows
+        row = rows[index] if is_held else self._rows([index])[0]
+        return self.transform(_fresh(row)) if self.transform else _fresh(row)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
         (owner, held), indices = _held.get(), [*map(operator.index, indices)]
@@ -174,3 +175,12 @@ class Shards(Claimed):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} rows in {len(self.block_starts) - 1:,} blocks>"
+
+
+def _fresh(value: Any) -> Any:
+    """A transform may change a row that is drawn again. `deepcopy` is slow for a list of tokens."""
+    if type(value) is dict:
+        return {key: it if type(it) in _FIXED else _fresh(it) for key, it in value.items()}
+    if type(value) is tuple or (type(value) is list and value and type(value[0]) not in _FIXED):
+        return type(value)(map(_fresh, value))
+    return copy.copy(value)

@@ -20,7 +20,7 @@ _HEAVY = 512  # bytes of the mean value, beside which those of its Python object
 def scan(file: File, columns: list[str] | None) -> dict[str, Any]:
     footer = _footer(file)
     schema, groups = footer.schema.to_arrow_schema(), range(footer.num_row_groups)
-    if not footer.num_rows:
+    if not footer.num_rows or footer.row_group(0).column(0).file_path:  # as in Dask's `_metadata`
         return {"rows": [], "bytes": []}
     for name in set(columns or []) - set(schema.names):
         raise ValueError(f"{file.path} has no column {name!r}, but only {schema.names}")
@@ -58,7 +58,7 @@ def load(file: File, found: dict[str, Any], block: int, columns: list[str] | Non
     chunks = _chunks(_footer(file), block, columns)
     source = _Fetched(file, list(chunks.values()))
     is_heavy = found["bytes"][block] > _HEAVY * sum(each.num_values for each in chunks.values())
-    for longest in (0 if is_heavy else 1024, math.inf):
+    for longest in (0 if is_heavy else 1024, math.inf):  # of the mean string that stays coded
         coded = [
             leaf
             for leaf, chunk in chunks.items()

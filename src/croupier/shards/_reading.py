@@ -119,9 +119,11 @@ class _Files(Shards):
     def _claims(self) -> list[Claim]:
         claims, start, options = [], 0, {"columns": self._columns} if self._columns else {}
         for _, paths, own in self._sources:
-            identity = digest([scan["file"][1], scan["file"][3], scan["rows"]] for scan in own)
+            files = ((Listed(*scan["file"]), scan["rows"]) for scan in own)
+            identity = digest([file.size, file.checksum, rows] for file, rows in files)
             stop = start + sum(sum(scan["rows"]) for scan in own)
-            claims.append(Claim(start, start := stop, identity, len(own), paths, options, {}))
+            claims.append(Claim(start, stop, identity, len(own), paths, options, {}))
+            start = stop
         return claims
 
     def locate(self, index: SupportsIndex) -> tuple[Any, int]:

@@ -39,6 +39,7 @@ _AGAIN = "write it again, as `tar --sort=name --dereference --hard-dereference` 
 
 
 def scan(file: File) -> dict[str, Any]:
+    """For each block, it keeps each sample's size, in records of 512 bytes."""
     keys, suffixes, blocks, end = set[str](), set[str](), [list[int]()], 0
     with _opened(file) as (stream, codec):
         start, last, own = 0, None, set[str]()
