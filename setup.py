@@ -40,5 +40,5 @@ setup(
         build_dir="build/cython",
         compiler_directives=DIRECTIVES,
     ),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": True}},
 )

@@ -134,14 +134,15 @@ def speed_rows(folder, tables, tars):
 
 
 def remote_rows(folder, tables, tars):
-    """By the clock, with no workers, after the first step. The server runs on the same cores.
-    LitData is left out, since its client refuses a server without TLS."""
+    """By the clock, with no workers, from the first step for a minute at most. The server runs on
+    the same cores. LitData is left out, since its client refuses a server without TLS."""
 
     def rate(work, delay):
         server.set(delay=delay)
         next(steps := iter(work()))
         start = time.perf_counter()
-        return sum(map(len, steps)) / (time.perf_counter() - start)
+        in_time = itertools.takewhile(lambda _: time.perf_counter() - start < 60, steps)
+        return sum(map(len, in_time)) / (time.perf_counter() - start)
 
     with s3.running() as server, streaming.pointed_at(options := server.options):
         url, index = server.put(folder), folder / "index"
@@ -164,8 +165,8 @@ def remote_rows(folder, tables, tars):
             ("Zephon", "Parquet", lambda: streaming.with_zephon(f"{url}/parquet")),
             ("`webdataset`", "tars", lambda: streaming.with_webdataset(signed)),
         ]:
-            best = max(rate(work, 0.05) for _ in range(2))
-            yield Row(f"The same: rate from {own} ÷ that of {name}", rates[own] / best, "≥", 1)
+            ratio = rates[own] / rate(work, 0.05)
+            yield Row(f"The same: rate from {own} ÷ that of {name}", ratio, "≥", 1)
 
 
 def growth(paths, **options):

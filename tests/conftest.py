@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,10 @@ settings.register_profile(
 settings.register_profile("glance", settings.get_profile("quick"), max_examples=12)
 settings.register_profile("long", settings.get_profile("quick"), max_examples=3000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the frameworks' objects
 
 
 @pytest.fixture(autouse=True)

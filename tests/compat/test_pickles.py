@@ -10,7 +10,9 @@ from croupier.compat import detectron2, mindspore, mmpretrain, mxnet, s3prl
 
 def samplers():
     """`pickles.gz` holds this list, from 0.2."""
-    lengths, parent = [3, 1, 4, 1, 5], mindspore.DistributedSampler(2, 1, seed=5489)
+    mindspore.set_seed(None)  # the manual's examples set both
+    mxnet.seed(None)
+    lengths, parent = [3, 1, 4, 1, 5], mindspore.DistributedSampler(2, 1)
     parent.add_child(mindspore.SubsetSampler([4, 2, 0, 1]))
     training = detectron2.TrainingSampler(5, seed=1)
     return [
