@@ -4,6 +4,9 @@ PEERS := .venv-bench
 BIN := $(VENV)/bin
 KERNELS := setup.py $(wildcard $(addprefix src/croupier/_kernels/*.,c h pyx pxi))
 
+# pip compiles nothing here, so without a cache each process of a job would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test quick lint docs bench sanitize platforms package
 
 demo: $(VENV)/.demo
