@@ -11,7 +11,7 @@ from croupier._base.arrays import Ints, NDArray, Numbers
 def offsets_of(sizes: Numbers) -> Ints:
     """Where each of these runs starts when they are laid end to end, and where the last ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

@@ -34,14 +34,27 @@ def look_up(const code[::1] codes, Ints items):
     return result
 
 
+cdef starts_of(Ints counts):
+    result = np.zeros(counts.shape[0], np.int32)
+    cdef int32_t[::1] starts = result
+    cdef Py_ssize_t kind
+    for kind in range(1, counts.shape[0]):
+        starts[kind] = starts[kind - 1] + <int32_t>counts[kind - 1]
+    return result
+
+
 def group(Codes codes, int64_t kinds):
     require(codes.shape[0] <= INT32_MAX and kinds >= 0, "fewer than 2**31 codes")
     result = np.empty(codes.shape[0], np.int32), counted(codes, kinds)
     cdef int32_t[::1] positions = result[0]
-    cdef int64_t[::1] next = np.cumsum(result[1]) - result[1]
-    cdef int64_t i, place
+    cdef int32_t[::1] next = starts_of(result[1])
+    cdef int32_t place
+    cdef Py_ssize_t i
     with nogil:
         for i in range(codes.shape[0]):
+            if kinds > 2**14 and i + 2 * AHEAD < codes.shape[0]:  # fewer stay in the cache
+                PREFETCH(&next[codes[i + 2 * AHEAD]])
+                PREFETCH(&positions[next[codes[i + AHEAD]]])
             place = next[codes[i]]
             next[codes[i]], positions[place] = place + 1, <int32_t>i
     return result
@@ -107,11 +120,11 @@ cdef void copy_rows(const integer* values, Ints offsets, Ints rows, copied* out)
 def fill(Codes slots, Ints offsets, Ints rows, Codes positions, int64_t kinds):
     new_offsets = offsets_in_turn(offsets, rows, slots.shape[0])
     require(new_offsets[rows.shape[0]] == positions.shape[0], "a position for each slot")
+    require(positions.shape[0] <= INT32_MAX, "fewer than 2**31 samples")
     result = np.empty(positions.shape[0], np.int32)
     cdef int32_t[::1] members = result
     copy_rows(&slots[0], offsets, rows, &members[0])
-    counts = counted(members, kinds)
-    cdef int64_t[::1] next = np.cumsum(counts) - counts
+    cdef int32_t[::1] next = starts_of(counted(members, kinds))
     with nogil:
         for i in range(members.shape[0]):
             next[members[i]] += 1
