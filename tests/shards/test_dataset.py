@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 import croupier as cr
 from croupier import shards
 from croupier._files.file import File
-from croupier.shards import _tar
+from croupier.shards import _parquet, _tar
 from tests.shards import writers
 from tests.shards.writers import all_of, of_members, parquet, rows, tar
 
@@ -182,11 +182,21 @@ def test_a_block_takes_about_the_memory_that_was_said(values):
     data = shards.read(parquet("a", [{"value": value} for value in values], group=2000))
     before = pa.total_allocated_bytes()
     tracemalloc.start()
-    block = data.load(0)
+    (block := data.load(0))[0]  # a small one is decoded only now
     taken = tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes() - before
     tracemalloc.stop()
     assert 0.5 < taken / (data.block_bytes[0] + 2**12) < 1.5
     assert block[len(values) - 1] == {"value": values[-1]}
+
+
+def test_a_loaded_block_needs_its_file_no_more_and_threads_may_share_it(read_bytes):
+    data = shards.read(parquet("a", ROWS, group=len(ROWS)))
+    blocks = [data.load(0) for _ in range(50)]
+    _parquet._footer.cache_clear()
+    read_bytes.clear()
+    with ThreadPoolExecutor(8) as pool:
+        assert all([*pool.map(block.__getitem__, range(30))] == ROWS for block in blocks)
+    assert not read_bytes
 
 
 def test_an_empty_row_group():

@@ -2,10 +2,11 @@
 
 import base64
 import contextlib
+import copy
 import functools
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from croupier._files.file import File
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # others take 8 bytes, or what they are stored in
 _HEAVY = 512  # bytes of the mean value, beside which those of its Python object count for little
+_SMALL = 2**20  # bytes of a block that costs less to decode than its thread's turns at the GIL do
 
 
 def scan(file: File, columns: list[str] | None) -> dict[str, Any]:
@@ -50,14 +52,19 @@ def require_alike(paths: dict[str, str]) -> None:
 
 
 def load(file: File, found: dict[str, Any], block: int, columns: list[str] | None) -> Any:
+    chunks, size = _chunks(_footer(file), block, columns), found["bytes"][block]
+    decode = functools.partial(_Fetched(file, chunks.values()).decode, [block], columns)
+    rows = functools.partial(_rows, decode, chunks, size)
+    return rows() if size > _SMALL else _Later(rows)
+
+
+def _rows(decode: Callable[..., Any], chunks: dict[int, Any], size: int) -> Any:
     """Repeated strings stay in their dictionary, or the block could be far larger than was said.
 
     That is slow for long ones and in a heavy block, so those are first tried without. A heavy block
     grows little in Python, and is converted at once, which is quicker.
     """
-    chunks = _chunks(_footer(file), block, columns)
-    source = _Fetched(file, list(chunks.values()))
-    is_heavy = found["bytes"][block] > _HEAVY * sum(each.num_values for each in chunks.values())
+    is_heavy = size > _HEAVY * sum(each.num_values for each in chunks.values())
     for longest in (0 if is_heavy else 1024, math.inf):  # of the mean string that stays coded
         coded = [
             leaf
@@ -67,8 +74,8 @@ def load(file: File, found: dict[str, Any], block: int, columns: list[str] | Non
             and any(name.endswith("DICTIONARY") for name in chunk.encodings)
             and not any(name.startswith("DELTA") for name in chunk.encodings)
         ]
-        table = source.decode([block], columns, read_dictionary=coded)
-        if table.get_total_buffer_size() <= 2 * found["bytes"][block] + 2**16:
+        table = decode(read_dictionary=coded)
+        if table.get_total_buffer_size() <= 2 * size + 2**16:
             break
     return table.to_pylist() if is_heavy and not coded else Rows(table)
 
@@ -94,18 +101,31 @@ class Rows:
         return {name: values[row].as_py() for name, values in self._columns}
 
 
+class _Later:
+    """Rows that are decoded at their first use."""
+
+    def __init__(self, decode: Callable[[], Any]) -> None:
+        self._rows: Any = decode
+
+    def __getitem__(self, row: int) -> Any:
+        if callable(rows := self._rows):
+            rows = self._rows = rows()
+        return rows[row]
+
+
 class _Fetched(io.BytesIO):
     """Stands for a file whose wanted chunks were fetched together.
 
     Old writers understate a chunk's size, so pyarrow may ask for more, and gets that from the file.
     """
 
-    def __init__(self, file: File, chunks: list[Any]) -> None:
+    def __init__(self, file: File, chunks: Iterable[Any]) -> None:
         reads = [
             (each.total_compressed_size, each.dictionary_page_offset or each.data_page_offset)
             for each in chunks
         ]
-        data, self._file, self._parts = memoryview(file.read(*reads)), file, {}
+        self._file, self._footer = file, _footer(file)
+        data, self._parts = memoryview(file.read(*reads)), {}
         for size, place in reads:
             self._parts[size, place], data = data[:size], data[size:]
 
@@ -120,7 +140,7 @@ class _Fetched(io.BytesIO):
         """In this thread: pyarrow's own are not safe after a fork, nor at the interpreter's end."""
         options |= {"pre_buffer": False, "page_checksum_verification": True}
         with _decoding(self._file):
-            reader = pq.ParquetFile(self, metadata=_footer(self._file), **options)
+            reader = pq.ParquetFile(copy.copy(self), metadata=self._footer, **options)
             return reader.read_row_groups(groups, columns, use_threads=False)
 
 
