@@ -256,6 +256,18 @@ def test_a_file_that_is_damaged_within(write):
         all_of(shards.read(path))
 
 
+def test_a_row_group_that_was_damaged_is_read_again():
+    path = parquet("a", expected := rows(300))
+    whole, chunk = path.read_bytes(), pq.read_metadata(path).row_group(10).column(0)
+    at = chunk.dictionary_page_offset
+    path.write_bytes(whole[:at] + b"\xff" * 30 + whole[at + 30 :])
+    data = shards.read(path)
+    with pytest.raises(ValueError, match=f"{path} is damaged"):
+        data[40]
+    path.write_bytes(whole)
+    assert data[40] == expected[40]
+
+
 def test_a_damaged_footer():
     data = (path := parquet("a", ROWS)).read_bytes()
     path.write_bytes(data[:-300] + data[-8:])

@@ -139,9 +139,13 @@ class _Fetched(io.BytesIO):
     def decode(self, groups: Sequence[int], columns: list[str] | None, **options: Any) -> Any:
         """In this thread: pyarrow's own are not safe after a fork, nor at the interpreter's end."""
         options |= {"pre_buffer": False, "page_checksum_verification": True}
-        with _decoding(self._file):
-            reader = pq.ParquetFile(copy.copy(self), metadata=self._footer, **options)
-            return reader.read_row_groups(groups, columns, use_threads=False)
+        try:
+            with _decoding(self._file):
+                reader = pq.ParquetFile(copy.copy(self), metadata=self._footer, **options)
+                return reader.read_row_groups(groups, columns, use_threads=False)
+        except ValueError:
+            self._parts = {}  # so that another try reads the file again
+            raise
 
 
 @contextlib.contextmanager
