@@ -214,3 +214,12 @@ def test_a_refusal_gives_the_remedy(corpora, line, message):
     result = run(line)
     assert result.exit_code == 1
     assert re.fullmatch(f"error: .*{message}.*\n", result.stderr)
+
+
+def test_a_step_of_the_whole_run_is_translated_from_a_later_epoch():
+    sampler = cr.Sampler(cr.indices(1000).shuffle().batch(64), split=cr.Split())
+    sampler.set_epoch(300)
+    Path("state.json").write_text(json.dumps(sampler.state_dict()))
+    assert "--epoch 256 --step 4" in run("show --state state.json --step 4100").output
+    [own] = ask("show --state state.json --epoch 256 --step 4")["ranks"]
+    assert own["samples"] == sampler.step(4, epoch=256)

@@ -23,9 +23,9 @@ def step_of(sampler: Sampler, step: int | None) -> tuple[Deal, int]:
     deal, step = sampler.deal(sampler.epoch + (step is None)), step or 0
     if step >= deal.steps:
         advice = "steps count from 0 in each epoch"
-        if deal.steps and deal.epoch == 0:
+        if deal.steps:
             epoch, own = divmod(step, deal.steps)
-            advice += f", so if all are that long, this is --epoch {epoch} --step {own}"
+            advice += f", so if all are that long, {step} overall is --epoch {epoch} --step {own}"
         raise ValueError(
             f"--step is {step}, but epoch {deal.epoch} has {deal.steps:,} steps; {advice}"
         )
