@@ -302,6 +302,7 @@ def test_bad_arguments():
         ({"order": 0}, "order must be"),
         ({"lanes": 0}, "lanes must be"),
         ({"lanes": 2**17}, "lanes must be"),
+        ({"order": "web"}, "one of data.parts, and a seed as seed="),
         ({"window": 0}, "window must be"),
         ({"seed": None}, "seed must be"),
     ]:

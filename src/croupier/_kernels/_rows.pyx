@@ -44,7 +44,6 @@ cdef starts_of(Ints counts):
 
 
 def group(Codes codes, int64_t kinds):
-    require(codes.shape[0] <= INT32_MAX and kinds >= 0, "fewer than 2**31 codes")
     result = np.empty(codes.shape[0], np.int32), counted(codes, kinds)
     cdef int32_t[::1] positions = result[0]
     cdef int32_t[::1] next = starts_of(result[1])
@@ -120,7 +119,6 @@ cdef void copy_rows(const integer* values, Ints offsets, Ints rows, copied* out)
 def fill(Codes slots, Ints offsets, Ints rows, Codes positions, int64_t kinds):
     new_offsets = offsets_in_turn(offsets, rows, slots.shape[0])
     require(new_offsets[rows.shape[0]] == positions.shape[0], "a position for each slot")
-    require(positions.shape[0] <= INT32_MAX, "fewer than 2**31 samples")
     result = np.empty(positions.shape[0], np.int32)
     cdef int32_t[::1] members = result
     copy_rows(&slots[0], offsets, rows, &members[0])

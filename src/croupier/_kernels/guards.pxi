@@ -37,6 +37,7 @@ cdef inline int64_t checked_sum(Ints values) except -1:
 
 
 cdef inline counted(Codes codes, int64_t kinds):
+    require(codes.shape[0] <= INT32_MAX and kinds >= 0, "fewer than 2**31 codes")
     require_within[int32_t](codes, 0, kinds - 1)
     result = np.zeros(kinds, np.int64)
     cdef int64_t[::1] counts = result

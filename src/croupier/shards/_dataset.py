@@ -82,6 +82,7 @@ class Shards(Claimed):
             window: How many blocks a lane has open at a time.
         """
         order, starts = indices(self) if order is None else order, np.array(self.block_starts)
+        checks.instance("order", order, Order, "give one of data.parts, and a seed as seed=")
         rows = Stored(source := order_of("order", order))
         require_dataset(source.facts.claims, self)
         if (before := rows.before(starts))[-1] < source.size:
